@@ -1,0 +1,29 @@
+"""Fast clustering in JAX, from pieces that compose.
+
+Names load on first use: importing clustrax imports no JAX and changes no setting.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from clustrax.api import *  # noqa: F403
+    from clustrax_plugins import KMeans as KMeans
+
+__version__ = "0.1.0"
+
+_ESTIMATORS = ("KMeans",)
+
+
+def __dir__() -> list[str]:
+    return [*_ESTIMATORS, *import_module("clustrax.api").__all__]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
+    if name.startswith("_") or name not in __dir__():
+        raise AttributeError(f"module 'clustrax' has no attribute {name!r}")
+    home = import_module("clustrax_plugins" if name in _ESTIMATORS else "clustrax.api")
+    globals()[name] = getattr(home, name)
+    return globals()[name]

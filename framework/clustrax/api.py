@@ -1,0 +1,70 @@
+"""The framework's public names."""
+
+import clustrax.kernels as kernels
+import clustrax.settings as settings
+from clustrax.data import Data, Tile
+from clustrax.engine.algorithm import Algorithm
+from clustrax.engine.combinators import BestOf, Chain, Improve, Restarts, Score, cost
+from clustrax.engine.compiling import compiled, run
+from clustrax.engine.fuse import Fuse
+from clustrax.engine.iterate import Iterate, Measured, Progress
+from clustrax.engine.loop import Loop
+from clustrax.estimator import CenterEstimator, Estimator
+from clustrax.fitting import fit
+from clustrax.hooks import (
+    Assign,
+    Fusion,
+    Graph,
+    Init,
+    Membership,
+    Step,
+    Stop,
+    Transform,
+    Update,
+)
+from clustrax.hookspecs import hookimpl
+from clustrax.inputs import Table, as_table
+from clustrax.model import Model
+from clustrax.registry import plugins
+from clustrax.state import Centers, Fit, Status
+
+__all__ = [
+    "Algorithm",
+    "Assign",
+    "BestOf",
+    "CenterEstimator",
+    "Centers",
+    "Chain",
+    "Data",
+    "Estimator",
+    "Fit",
+    "Fuse",
+    "Fusion",
+    "Graph",
+    "Improve",
+    "Init",
+    "Iterate",
+    "Loop",
+    "Measured",
+    "Membership",
+    "Model",
+    "Progress",
+    "Restarts",
+    "Score",
+    "Status",
+    "Step",
+    "Stop",
+    "Table",
+    "Tile",
+    "Transform",
+    "Update",
+    "as_table",
+    "compiled",
+    "cost",
+    "fit",
+    "hookimpl",
+    "kernels",
+    "plugins",
+    "run",
+    "settings",
+]

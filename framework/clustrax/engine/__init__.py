@@ -1,0 +1,1 @@
+"""Loops and combinators. The engine names no algorithm."""

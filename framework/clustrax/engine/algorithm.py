@@ -1,0 +1,60 @@
+"""The short way to write the common chain."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from jaxtyping import PRNGKeyArray
+
+from clustrax.data import Data
+from clustrax.engine.combinators import Chain
+from clustrax.engine.fuse import Fuse
+from clustrax.engine.iterate import Iterate, require
+from clustrax.hooks import Assign, Fusion, Step, Stop, Transform, Update
+from clustrax.state import Fit
+
+
+class Algorithm(Step):
+    """Transform the rows, seed, iterate, then fuse.
+
+    Args:
+        transform: One or several. Only the outermost Algorithm may have any.
+        init: An `Init`, or any step or Algorithm whose result is the start.
+        assign, update, stop: The loop. Give all three, or none if `init` assigns the rows.
+        fuse: A `Fusion`, or `Fuse(fusion, n_clusters)` to end at a given count.
+
+    Example:
+        >>> Algorithm(init=KMeansPP(8), assign=Nearest(), update=Mean(), stop=NoChange())
+    """
+
+    transforms: tuple[Transform, ...]
+    chain: Chain
+    stepwise: ClassVar[bool] = True
+
+    def __init__(
+        self,
+        *,
+        transform: Transform | Sequence[Transform] | None = None,
+        init: Step,
+        assign: Assign | None = None,
+        update: Update | None = None,
+        fuse: Fusion | Fuse | None = None,
+        stop: Stop | None = None,
+    ) -> None:
+        if transform is None:
+            transform = ()
+        self.transforms = tuple(transform) if isinstance(transform, Sequence) else (transform,)
+        for piece in self.transforms:
+            require("transform", piece, Transform)
+        require("init", init, Step)
+        steps = [init]
+        if any(piece is not None for piece in (assign, update, stop)):
+            steps.append(Iterate(assign, update, stop))  # type: ignore[arg-type]
+        if fuse is not None:
+            steps.append(fuse if isinstance(fuse, Fuse) else Fuse(fuse))
+        self.chain = Chain(*steps)
+
+    def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
+        if self.transforms:
+            name = type(self.transforms[0]).__name__
+            raise ValueError(f"All steps share one space: move {name} to the outermost Algorithm.")
+        return self.chain(data, fit, key)

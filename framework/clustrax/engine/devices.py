@@ -1,0 +1,22 @@
+"""Picks the hardware rules for an array."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+from jax import lax
+
+from clustrax.engine.compiling import Sealed
+from clustrax.inputs import Table, device_of
+from clustrax.kernels import ACCELERATOR, CPU, Hardware
+
+T = TypeVar("T")
+
+
+def on_device_of(X: Table, fn: Callable[[Hardware], T]) -> T:
+    """`fn(hardware)`. A traced array has no device yet, so the choice is left to the compiler."""
+    if not isinstance(X, jax.core.Tracer):
+        return fn(CPU if device_of(X).platform == "cpu" else ACCELERATOR)
+    return lax.platform_dependent(
+        cpu=lambda: Sealed.of(fn(CPU)), default=lambda: Sealed.of(fn(ACCELERATOR))
+    ).open()

@@ -1,0 +1,105 @@
+"""Assign, update, repeat."""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int, PRNGKeyArray, PyTree
+
+from clustrax.data import Data, Tile
+from clustrax.engine.loop import Loop
+from clustrax.hooks import Assign, Step, Stop, Update
+from clustrax.state import Centers, Fit, Status
+
+_SAFETY_LIMIT = 1000
+
+
+class Progress(NamedTuple):
+    fit: Fit
+    own: PyTree  # The Update's state.
+
+
+class Measured(NamedTuple):
+    stats: PyTree
+    changed: Int[Array, ""]
+
+
+class Iterate(Step, Loop[Progress, Fit]):
+    """Alternate `assign` and `update` until `stop`.
+
+    A last pass follows the last update, so labels and cost belong to the centers returned.
+    """
+
+    assign: Assign
+    update: Update
+    stop: Stop
+    stepwise: ClassVar[bool] = True
+
+    def __check_init__(self) -> None:
+        for name, hook in (("assign", Assign), ("update", Update), ("stop", Stop)):
+            require(name, getattr(self, name), hook)
+
+    def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
+        return self.run(data, fit, task="Iterating")
+
+    def start(self, data: Data, fit: Fit | None) -> tuple[Progress, PyTree]:  # type: ignore[override]
+        if fit is None:
+            raise ValueError("A loop needs centers to start from: put an Init before it.")
+        centers, own = self.update.start(Centers.at(fit.centers.points, fit.centers.active))
+        remembered = jax.eval_shape(
+            lambda: data.against(centers).map(
+                lambda tile: self.assign.remember(tile, self.assign.member(tile))
+            )
+        )
+        labels = jnp.full(data.layout.rows, -1, jnp.int32)
+        return Progress(Fit.at(centers), own), (labels, jax.tree.map(jnp.zeros_like, remembered))
+
+    def measure(self, data: Data, state: Progress, memo: PyTree) -> tuple[Measured, PyTree]:
+        def visit(tile: Tile, memo: PyTree) -> tuple[Measured, PyTree]:
+            before, remembered = memo
+            tile = tile._replace(memo=remembered)
+            member = self.assign.member(tile)
+            labels = self.assign.label(tile, member)
+            stats = self.update.stats(tile, self.assign.weigh(tile, member))
+            changed = ((labels != before) & (tile.weights > 0)).sum(dtype=jnp.int32)
+            return Measured(stats, changed), (labels, self.assign.remember(tile, member))
+
+        return data.against(state.fit.centers).scan(visit, memo)
+
+    def advance(
+        self, data: Data, state: Progress, total: Measured, memo: Callable[[], PyTree]
+    ) -> Progress:
+        old = state.fit
+        centers, own = self.update.apply(data, old.centers, total.stats, state.own)
+        new = old._replace(
+            centers=centers._replace(points=data.space.project(centers.points)),
+            cost=self.update.cost(old.centers, total.stats),
+            iterations=old.iterations + 1,
+            changed=total.changed,
+        )
+        status = jnp.int32(self.stop(data, old, new))
+        if not self.stop.bounded:
+            endless = (status == Status.RUNNING) & (new.iterations >= _SAFETY_LIMIT)
+            status = jnp.where(endless, Status.CUT_OFF, status)
+        status = jnp.where(jnp.isfinite(new.cost), status, Status.FAILED)
+        return Progress(new._replace(status=status.astype(jnp.int32)), own)
+
+    def is_last(self, state: Progress) -> Bool[Array, ""]:
+        return state.fit.status != Status.RUNNING
+
+    def finish(self, data: Data, state: Progress, total: Measured, memo: PyTree) -> Fit:
+        return state.fit._replace(
+            cost=self.update.cost(state.fit.centers, total.stats),
+            changed=total.changed,
+            labels=memo[0],
+            stats=total.stats,
+            assign=self.assign,
+        )
+
+
+def require(name: str, piece: object, hook: type) -> None:
+    """Refuse a piece that does not fulfil this hook's contract."""
+    if not isinstance(piece, hook):
+        got = f"the class {piece.__name__}" if isinstance(piece, type) else repr(piece)
+        raise TypeError(f"{name} must be an instance of clustrax.{hook.__name__}; got {got}.")

@@ -1,0 +1,154 @@
+"""Bases that turn a composition into a scikit-learn estimator."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import clustrax.inputs as inputs
+import clustrax.settings as settings
+from clustrax.fitting import fit
+from clustrax.hooks import Step
+from clustrax.hookspecs import hookimpl
+from clustrax.model import Model
+from clustrax.registry import plugins
+
+
+class Estimator(ClusterMixin, BaseEstimator, ABC):
+    """A subclass stores its parameters in `__init__`, and writes `compose`.
+
+    The parameters `n_init`, `random_state`, `dtype` and `verbose` take effect if it has them.
+
+    Attributes:
+        model_: The fitted `Model`; its `status` says how the run ended.
+        labels_: The cluster of each row.
+        n_iter_: Iterations of the last loop.
+    """
+
+    n_init: Any = 1
+    random_state: Any = 0
+    dtype: Any = None
+    verbose: Any = 0
+
+    @abstractmethod
+    def compose(self, X: inputs.Table, random: np.random.RandomState) -> Step | Sequence[Step]:
+        """The algorithm for these parameters, or several, of which the lowest cost wins."""
+
+    def restarts(self) -> int:
+        """How often each algorithm runs."""
+        return settings.count("n_init", self.n_init)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of `X`. `y` is ignored."""
+        table = inputs.as_table(X)
+        random = check_random_state(self.random_state)
+        algorithms, restarts = self.compose(table, random), self.restarts()
+        talks = settings.count("verbose", int(self.verbose), at_least=0)
+        with plugins().observed_by(_Printer()) if talks else contextlib.nullcontext():
+            models = (
+                fit(
+                    algorithm,
+                    table,
+                    key=random.randint(2**31),
+                    restarts=restarts,
+                    sample_weight=sample_weight,
+                    dtype=self.dtype,
+                )
+                for algorithm in ([algorithms] if isinstance(algorithms, Step) else algorithms)
+            )
+            model = min(models, key=lambda model: float(model.cost))
+        if talks:
+            print(f"{model.status.message} Iterations: {model.iterations}, cost: {model.cost:g}.")
+        self._check_columns(X, table, reset=True)
+        self._keep(model)
+        return self
+
+    def predict(self, X: Any) -> Int[np.ndarray, " n"]:
+        """The cluster of each row."""
+        table = self._new_rows(X)
+        return self._model().predict(table)
+
+    def _keep(self, model: Model) -> None:
+        self.model_, self.labels_, self.n_iter_ = model, model.labels, model.iterations
+
+    def _model(self) -> Model:
+        return self.model_
+
+    def _new_rows(self, X: Any) -> inputs.Table:
+        check_is_fitted(self)
+        table = inputs.as_table(X)
+        self._check_columns(X, table, reset=False)
+        return table
+
+    def _check_columns(self, X: Any, table: inputs.Table, *, reset: bool) -> None:
+        validate_data(
+            self, X if hasattr(X, "columns") else table, reset=reset, skip_check_array=True
+        )
+
+
+class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """An estimator whose clusters have centers.
+
+    Attributes:
+        cluster_centers_: One row for each cluster. Later calls follow changes made to it.
+        inertia_: The algorithm's cost; for k-means, the weighted sum of squared distances.
+    """
+
+    def transform(self, X: Any) -> Float[np.ndarray, "n k"]:
+        """The distance from each row to each center."""
+        table = self._new_rows(X)
+        return self._model().distances(table)
+
+    def fit_predict(
+        self, X: Any, y: Any = None, sample_weight: Any = None
+    ) -> Int[np.ndarray, " n"]:
+        """`fit`, then `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None
+    ) -> Float[np.ndarray, "n k"]:
+        """`fit`, then `transform`."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Minus the weighted sum of squared distances from rows to their centers."""
+        table = self._new_rows(X)
+        weights = inputs.as_weights(sample_weight, len(table), np.dtype(np.float64))
+        errors = np.where(weights > 0, self._model().errors(table), 0).astype(np.float64)
+        return -float((weights * errors**2).sum())
+
+    def _keep(self, model: Model) -> None:
+        super()._keep(model)
+        self.cluster_centers_, self.inertia_ = model.centers.copy(), model.cost
+
+    def _model(self) -> Model:
+        if np.array_equal(self.cluster_centers_, self.model_.centers):
+            return self.model_
+        return self.model_.with_centers(self.cluster_centers_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.cluster_centers_)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class _Printer:
+    @hookimpl
+    def clustrax_progress(self, task: str, done: int, total: int | None) -> None:
+        print(f"{task}: {done}" + (f" of {total}" if total else ""))

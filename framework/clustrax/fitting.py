@@ -1,0 +1,215 @@
+"""`fit`: from a user's array and an algorithm to a model."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.typing import DTypeLike
+from sklearn.exceptions import ConvergenceWarning
+
+import clustrax.inputs as inputs
+import clustrax.kernels as kernels
+import clustrax.settings as settings
+from clustrax.data import Data
+from clustrax.engine.algorithm import Algorithm
+from clustrax.engine.combinators import Restarts
+from clustrax.engine.compiling import compiled, is_traced, run
+from clustrax.engine.devices import on_device_of
+from clustrax.engine.iterate import Iterate, require
+from clustrax.engine.staging import stage
+from clustrax.hooks import Init, Step, Transform
+from clustrax.layout import Layout
+from clustrax.model import Model, Rule
+from clustrax.registry import plugins
+from clustrax.space import Space
+from clustrax.state import Fit, Status
+
+
+def fit(
+    algorithm: Step,
+    X: Any,
+    *,
+    key: PRNGKeyArray | int = 0,
+    restarts: int = 1,
+    sample_weight: Any = None,
+    dtype: DTypeLike | None = None,
+    shortcuts: bool = True,
+) -> Model:
+    """Cluster the rows of `X`. Works under `jax.jit` and `jax.vmap`.
+
+    Args:
+        algorithm: An `Algorithm`, or any step that begins with an `Init`.
+        X: An array or data frame of n rows. It is never changed.
+        key: A JAX key, or a seed for one.
+        restarts: Run this many times, and keep the run of lowest cost.
+        sample_weight: Whole numbers act as repeated rows, and 0 as no row.
+        dtype: float32 or float64. By default, the one that holds the values of `X`.
+        shortcuts: Let plugins swap a loop for a faster step with the same result.
+    """
+    require("algorithm", algorithm, Step)
+    transforms: tuple[Transform, ...] = ()
+    if isinstance(algorithm, Algorithm):
+        algorithm, transforms = algorithm.chain, algorithm.transforms
+    step = jax.tree.map(_shortcut, algorithm, is_leaf=_is(Iterate)) if shortcuts else algorithm
+    if settings.count("restarts", restarts) > 1:
+        step = Restarts(step, restarts)
+    if isinstance(key, int | np.integer):
+        key = np.uint32(settings.count("key", key, at_least=0) % 2**32)
+
+    X = inputs.as_table(X)
+    n, d = X.shape
+    inits = filter(_is(Init), jax.tree.leaves(step, is_leaf=_is(Init)))
+    k = max((init.n_clusters for init in inits), default=1)
+    if k > n:
+        raise ValueError(f"n_clusters must be at most the row count, n_samples={n}; got {k}.")
+
+    # Inside a trace even a constant's copy is traced.
+    traced = is_traced((step, transforms, X, sample_weight, key, _probe()))
+    source = inputs.float_dtype(X.dtype)
+    if isinstance(X, jax.Array):
+        source = jax.dtypes.canonicalize_dtype(source)
+    dtype = source if dtype is None else inputs.as_dtype(dtype)
+
+    with inputs.computing_in(source, dtype):
+        weights = inputs.as_weights(sample_weight, n, dtype)
+
+        def on(hardware: kernels.Hardware) -> Model:
+            layout = Layout.plan(n, d, k, hardware, traced=traced)
+            model = _fit(step, transforms, X, weights, key, layout, source, dtype)
+            return _trim(model, n) if traced else _to_host(model, weights)
+
+        return on_device_of(X, on)
+
+
+def _is(kind: type) -> Any:
+    return lambda node: isinstance(node, kind)
+
+
+def _shortcut(node: Any) -> Any:
+    return (isinstance(node, Iterate) and plugins().hook.clustrax_shortcut(step=node)) or node
+
+
+@jax.jit
+def _probe() -> Array:
+    return jnp.int32(0)
+
+
+def _fit(
+    step: Step,
+    transforms: tuple[Transform, ...],
+    X: inputs.Table,
+    weights: Float[Array, " n"],
+    key: Any,
+    layout: Layout,
+    source: np.dtype,
+    dtype: np.dtype,
+) -> Model:
+    columns, fitted = X.shape[1], []
+    for i, transform in enumerate(transforms):
+        transform, X, weights = _transform(transform, X, weights, key, i, layout, source)
+        fitted.append(transform)
+    rows, weights, frame = stage(X, weights, layout, dtype)
+    del X
+    arguments = step, rows, weights, Space(tuple(fitted), frame, columns), key, layout
+    return _solve(*arguments) if layout.stepwise else _solve_at_once(*arguments)
+
+
+@compiled
+def _transform(
+    transform: Transform,
+    X: Array,
+    weights: Array,
+    key: Any,
+    index: int,
+    layout: Layout,
+    source: np.dtype,
+) -> tuple[Transform, Array, Array]:
+    X, layout = X.astype(source), dataclasses.replace(layout, stepwise=False)
+    weights = jnp.where(transform.keeps(X), weights, 0)
+    rows, padded, frame = stage(X, weights, layout, source)
+    transform, data, key = _prepare(
+        transform, rows, padded, Space((), frame, X.shape[1]), key, layout
+    )
+    transform = transform.fit(data, jax.random.fold_in(key, 2**31 + index))
+    return transform, transform(X), weights
+
+
+def _solve(
+    step: Step, rows: Array, weights: Array, space: Space, key: Any, layout: Layout
+) -> Model:
+    step, data, key = _prepare(step, rows, weights, space, key, layout)
+    return _summarize(data, run(step, data, None, key))
+
+
+_solve_at_once = compiled(_solve)
+
+
+def _prepare(
+    piece: Any, rows: Array, weights: Array, space: Space, key: Any, layout: Layout
+) -> tuple[Any, Data, PRNGKeyArray]:
+    piece, data, key = _measure(piece, rows, weights, space, key, layout)
+    return piece, dataclasses.replace(data, rows=rows), key
+
+
+@compiled
+def _measure(
+    piece: Any, rows: Array, weights: Array, space: Space, key: Any, layout: Layout
+) -> tuple[Any, Data, PRNGKeyArray]:
+    """The piece with settings in the data's dtype, the data less its rows, and a typed key."""
+
+    def cast(leaf: Any) -> Any:
+        is_setting = isinstance(leaf, jax.Array) and leaf.ndim == 0 and leaf.dtype.kind == "f"
+        return leaf.astype(rows.dtype) if is_setting else leaf
+
+    if not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
+        key = jax.random.key(key) if key.ndim == 0 else jax.random.wrap_key_data(key)
+    # Returning the rows from a program would copy them.
+    data = dataclasses.replace(Data.of(rows, weights, space, layout), rows=None)
+    return jax.tree.map(cast, piece), data, key
+
+
+@compiled
+def _summarize(data: Data, fit: Fit) -> Model:
+    if fit.labels is None:
+        raise ValueError("The algorithm assigns no rows: give it `assign`, `update` and `stop`.")
+    rule = Rule(data.space, fit._replace(labels=None))
+    points, active, _ = rule.centers(data.layout.hardware)
+    valid = jnp.isfinite(data.variance) & jnp.isfinite(fit.cost) & (data.weights >= 0).all()
+    return Model(
+        labels=kernels.take(rule.numbers, fit.labels),
+        centers=jnp.where(active[:, None], data.space.leave(points), jnp.nan),
+        cost=fit.cost,
+        iterations=fit.iterations,
+        status=jnp.where(valid, fit.status, Status.FAILED),
+        rule=rule,
+    )
+
+
+def _trim(model: Model, n: int) -> Model:
+    unit = model.rule.space.frame.unit
+    return dataclasses.replace(model, labels=model.labels[:n], cost=model.cost * unit * unit)
+
+
+def _to_host(model: Model, weights: np.ndarray) -> Model:
+    model = jax.tree.map(lambda a: np.array(a) if isinstance(a, jax.Array) else a, model)
+    fit, unit = model.rule.fit, float(model.rule.space.frame.unit)
+    status = Status(int(model.status))
+    if status == Status.FAILED:
+        raise FloatingPointError(status.message)
+    labels = model.labels[: len(weights)]
+    k = int((fit.centers.active & (fit.clusters == np.arange(len(fit.clusters)))).sum())
+    used = np.zeros(k, bool)
+    used[labels if weights.all() else labels[weights > 0]] = True
+    if not used.all():
+        warnings.warn(
+            f"Number of distinct clusters ({used.sum()}) found smaller than n_clusters ({k})."
+            " X may have fewer distinct rows than that.",
+            ConvergenceWarning,
+            stacklevel=5,
+        )
+    cost = float(model.cost) * unit * unit
+    return Model(labels, model.centers[:k], cost, int(model.iterations), status, model.rule)

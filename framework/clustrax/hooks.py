@@ -1,0 +1,194 @@
+"""The contracts that pieces fulfil.
+
+A piece is an immutable `equinox.Module` whose methods are pure JAX. Each sees rows in working
+coordinates (see `Space`), and must give rows of weight 0, which include the padding, no say.
+"""
+
+from abc import abstractmethod
+from typing import ClassVar, NamedTuple, Self
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
+
+from clustrax.data import Data, Tile
+from clustrax.state import Centers, Fit, Status
+
+# Each row's slot, or its degree of membership in each slot.
+Membership = Int[Array, " rows"] | Float[Array, "k rows"]
+
+
+class Transform(eqx.Module):
+    """Maps rows to new coordinates. It is fitted once, before the first step."""
+
+    def fit(self, data: Data, key: PRNGKeyArray) -> Self:
+        """A copy that has learned from `data.space.frame.leave(tile.x)`, the rows it will map."""
+        return self
+
+    @abstractmethod
+    def __call__(self, x: Float[Array, "rows columns"]) -> Float[Array, "rows d"]:
+        """Map each row by itself."""
+
+    def invert(self, points: Float[Array, "k d"]) -> Float[Array, "k columns"]:
+        """Map centers back. By default they are reported in the new coordinates."""
+        return points
+
+    def project(self, points: Float[Array, "k d"]) -> Float[Array, "k d"]:
+        """Move centers to where rows can lie. Applies if this is the last transform."""
+        return points
+
+    def keeps(self, x: Float[Array, "rows columns"]) -> Bool[Array, " rows"]:
+        """Which rows have a place in the new coordinates. The others get weight 0."""
+        return jnp.ones(len(x), bool)
+
+
+class Step(eqx.Module):
+    """One stage of an algorithm."""
+
+    # False: the engine compiles the step whole. True: the step compiles its own parts, with
+    # `Loop` and `run`, so that the host can steer a long fit.
+    stepwise: ClassVar[bool] = False
+
+    @abstractmethod
+    def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
+        """The next fit. The first step of an algorithm gets None."""
+
+
+class Init(Step):
+    """Chooses the first centers."""
+
+    n_clusters: eqx.AbstractVar[int]  # The number of slots.
+
+    @abstractmethod
+    def seed(self, data: Data, key: PRNGKeyArray) -> Centers:
+        """Centers in working coordinates."""
+
+    def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
+        centers = self.seed(data, key)
+        return Fit.at(centers._replace(points=data.space.project(centers.points)))
+
+
+class Assign(eqx.Module):
+    """Decides where the rows of one tile belong."""
+
+    @abstractmethod
+    def member(self, tile: Tile) -> Membership:
+        """Hard or soft memberships, from `tile.nearest`, `tile.distances` or `tile.x`."""
+
+    def weigh(self, tile: Tile, member: Membership) -> Membership:
+        """Each row's pull on each center, before its sample weight."""
+        return member
+
+    def label(self, tile: Tile, member: Membership) -> Int[Array, " rows"]:
+        """Each row's one slot: by default, the first with its largest membership."""
+        if member.ndim == 1:
+            return member.astype(jnp.int32)
+        slots = jnp.arange(len(member), dtype=jnp.int32)[:, None]
+        return jnp.where(member == member.max(0), slots, len(member) - 1).min(0)
+
+    def remember(self, tile: Tile, member: Membership) -> PyTree:
+        """Arrays with an entry for each row, which the next pass finds in `tile.memo`.
+
+        The memo is zeros in a loop's first pass, and None for new rows.
+        """
+        return None
+
+
+class Update(eqx.Module):
+    """Moves the centers, from statistics that add up over tiles."""
+
+    def start(self, centers: Centers) -> tuple[Centers, PyTree]:
+        """The centers to begin with, and any state of this piece's own."""
+        return centers, None
+
+    @abstractmethod
+    def stats(self, tile: Tile, pull: Membership) -> PyTree:
+        """This tile's part of the statistics."""
+
+    @abstractmethod
+    def cost(self, centers: Centers, stats: PyTree) -> Float[Array, ""]:
+        """The cost of the centers that `stats` were measured at."""
+
+    @abstractmethod
+    def apply(
+        self, data: Data, centers: Centers, stats: PyTree, state: PyTree
+    ) -> tuple[Centers, PyTree]:
+        """The next centers and state."""
+
+
+class Graph(NamedTuple):
+    """Slots, and the pairs of them that might be fused."""
+
+    nodes: PyTree  # Arrays with an entry for each slot.
+    ends: Int[Array, "edges 2"]
+    edges: PyTree = None  # Arrays with an entry for each edge.
+
+
+class Fusion(eqx.Module):
+    """Merges clusters, a pair at a time."""
+
+    @abstractmethod
+    def graph(self, data: Data, fit: Fit) -> Graph:
+        """Describe the slots of `fit`. An edge from a slot to itself is ignored."""
+
+    @abstractmethod
+    def rank(self, graph: Graph) -> Float[Array, " edges"]:
+        """The edge of lowest rank is merged next; one of infinite rank is not merged."""
+
+    @abstractmethod
+    def merge(self, graph: Graph, keep: Int[Array, ""], drop: Int[Array, ""]) -> Graph:
+        """Make node `keep` stand for both. The engine then moves the ends from `drop` to it."""
+
+
+class Stop(eqx.Module):
+    """Ends a loop. Rules combine with `|` and `&`."""
+
+    @abstractmethod
+    def __call__(self, data: Data, old: Fit, new: Fit) -> Bool[Array, ""] | Int[Array, ""]:
+        """Whether the loop has converged, or a `Status`.
+
+        `new.centers` are the centers after this iteration's update; `new.cost` and `new.changed`
+        were measured just before it. Neither fit has labels.
+        """
+
+    @property
+    def bounded(self) -> bool:
+        """Whether the rule is sure to fire. If not, loops are cut off after 1,000 iterations."""
+        return False
+
+    def __or__(self, other: "Stop") -> "Stop":
+        return Either(self, other)
+
+    def __and__(self, other: "Stop") -> "Stop":
+        return Both(self, other)
+
+
+class Either(Stop):
+    """Stops when one of two rules does."""
+
+    first: Stop
+    second: Stop
+
+    def __call__(self, data: Data, old: Fit, new: Fit) -> Int[Array, ""]:
+        a, b = self.first(data, old, new), self.second(data, old, new)
+        converged = (a == Status.CONVERGED) | (b == Status.CONVERGED)
+        return jnp.where(converged, Status.CONVERGED, jnp.maximum(a, b))
+
+    @property
+    def bounded(self) -> bool:
+        return self.first.bounded or self.second.bounded
+
+
+class Both(Stop):
+    """Stops when two rules do at once."""
+
+    first: Stop
+    second: Stop
+
+    def __call__(self, data: Data, old: Fit, new: Fit) -> Int[Array, ""]:
+        # Running comes before converged, which comes before cut off.
+        return jnp.minimum(self.first(data, old, new), self.second(data, old, new))
+
+    @property
+    def bounded(self) -> bool:
+        return self.first.bounded and self.second.bounded

@@ -1,0 +1,119 @@
+"""Checks on the arrays that users bring, and the dtype each is computed in."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+import scipy.sparse
+from jaxtyping import Array, Float, Real
+from numpy.typing import DTypeLike
+from sklearn.utils import check_array
+
+Table = Real[np.ndarray | Array, "n d"]
+
+
+def as_table(X: Any, name: str = "X") -> Table:
+    """`X` as a two-dimensional array of finite real numbers, without a copy where possible.
+
+    Traced arrays and those on an accelerator stay where they are; all else becomes NumPy.
+    """
+    if scipy.sparse.issparse(X):
+        size = _readable(X.shape[0] * X.shape[-1] * X.dtype.itemsize)
+        raise TypeError(
+            f"{name} is sparse, and dense data is required. Pass {name}.toarray(), which takes"
+            f" {size}, or reduce it first with sklearn.decomposition.TruncatedSVD."
+        )
+    if np.ma.is_masked(X):
+        X = np.ma.filled(X.astype(np.float64), np.nan)
+    if not _needs_no_conversion(X):
+        X = check_array(X, dtype=None, ensure_all_finite=False, input_name=name)
+        if X.dtype == object:
+            X = X.astype(np.float64)
+    if not any(jnp.issubdtype(X.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool)):
+        raise ValueError(f"{name} must hold real numbers; got dtype {X.dtype}.")
+    if isinstance(X, jax.core.Tracer):
+        return X
+    if device_of(X).platform == "cpu":
+        X = np.asarray(X)
+    with np.errstate(invalid="ignore"):
+        if not (np.isfinite(X.min()) and np.isfinite(X.max())):
+            row, column = np.unravel_index(int(np.isfinite(X).argmin()), X.shape)
+            what = "NaN" if np.isnan(X[row, column]) else "infinity"
+            raise ValueError(
+                f"{name} contains {what} at row {row}, column {column} (counting from 0)."
+                " Fill in or drop such values first."
+            )
+    return X
+
+
+def _needs_no_conversion(X: Any) -> bool:
+    if isinstance(X, jax.Array) and (X.ndim != 2 or X.size == 0):
+        raise ValueError(f"Expected a 2D array with rows and columns; got shape {X.shape}.")
+    plain = type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size > 0
+    return plain or isinstance(X, jax.Array)
+
+
+def as_weights(sample_weight: Any, n: int, dtype: np.dtype) -> Float[np.ndarray | Array, " n"]:
+    """A finite, non-negative weight for each row. One number stands for all, and None for 1."""
+    traced = isinstance(sample_weight, jax.core.Tracer)
+    xp: Any = jnp if traced else np
+    with np.errstate(over="ignore"):
+        weights = xp.asarray(1 if sample_weight is None else sample_weight, dtype)
+    if weights.shape not in ((), (n,)):
+        raise ValueError(f"sample_weight must have shape ({n},); got {weights.shape}.")
+    if not traced:
+        if not (allowed := (weights >= 0) & np.isfinite(weights)).all():
+            row = allowed.argmin()
+            raise ValueError(
+                f"sample_weight must be at least 0 and finite in {dtype};"
+                f" got {weights.flat[row]} at row {row}."
+            )
+        if not weights.any():
+            raise ValueError("sample_weight is zero for every row; at least one must be positive.")
+    return xp.broadcast_to(weights, (n,))
+
+
+def float_dtype(source: np.dtype) -> np.dtype:
+    """The float type that holds values of this dtype: float32 where it is exact, else float64."""
+    narrow = source.itemsize <= (4 if jnp.issubdtype(source, jnp.floating) else 2)
+    return np.dtype(np.float32 if narrow else np.float64)
+
+
+def as_dtype(dtype: DTypeLike) -> np.dtype:
+    with contextlib.suppress(TypeError):
+        if np.dtype(dtype) in (np.float32, np.float64):
+            return np.dtype(dtype)
+    raise ValueError(f"dtype must be float32, float64 or None; got {dtype!r}.")
+
+
+@contextlib.contextmanager
+def computing_in(*dtypes: np.dtype) -> Iterator[None]:
+    """Let JAX use these dtypes, on this thread and for this block alone."""
+    with jax.enable_x64(jax.enable_x64.value or np.dtype(np.float64) in dtypes):
+        yield
+
+
+def device_of(X: Table) -> Any:
+    """The device an array is on or, for a NumPy array, would be sent to."""
+    if isinstance(X, jax.Array):
+        return min(X.devices(), key=lambda device: device.id)
+    default = jax.default_device.value
+    return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
+
+
+def check_memory(shape: tuple[int, ...], dtype: np.dtype, what: str, way_out: str) -> None:
+    """Refuse at once an array that the host has no room for."""
+    needed = int(np.prod(shape, dtype=object)) * dtype.itemsize
+    if needed > 2**28 and needed > (free := psutil.virtual_memory().available):
+        raise MemoryError(
+            f"{what} ({' x '.join(f'{n:,}' for n in shape)}, {dtype}) needs {_readable(needed)}"
+            f" and {_readable(free)} is free. {way_out}"
+        )
+
+
+def _readable(size: int) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e8 else f"{size / 1e6:.2g} MB"

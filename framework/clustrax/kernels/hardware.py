@@ -1,0 +1,29 @@
+"""What suits a kind of device."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """The rules by which kernels and sweeps are chosen.
+
+    Attributes:
+        is_cpu: Scatters and data-dependent loops are cheap and reproducible; `argmin` is slow.
+        tile_elements: The size to aim for in a tile's largest array.
+        min_tile_rows: Fewer rows than this leave a matrix product inefficient.
+        stepwise_work: From this much work in one pass, the host steers loops pass by pass.
+    """
+
+    is_cpu: bool
+    tile_elements: int
+    min_tile_rows: int
+    stepwise_work: int
+
+    def tile_rows(self, d: int, k: int) -> int:
+        """Rows in a tile of d columns that meets k centers."""
+        return max(self.tile_elements // (d + k), self.min_tile_rows)
+
+
+# A CPU tile stays in one core's cache; an accelerator's is large enough to hide kernel launches.
+CPU = Hardware(is_cpu=True, tile_elements=2**14, min_tile_rows=256, stepwise_work=2**24)
+ACCELERATOR = Hardware(is_cpu=False, tile_elements=2**24, min_tile_rows=256, stepwise_work=2**37)

@@ -1,0 +1,51 @@
+"""Checked settings for pieces."""
+
+import math
+from numbers import Integral, Real
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def count(name: str, value: Any, *, at_least: int = 1) -> int:
+    """`value` as an int, which fixes a shape or a loop: another value compiles again."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < at_least:
+        raise ValueError(f"{name} must be a whole number of at least {at_least}; got {value!r}.")
+    return int(value)
+
+
+def number(
+    name: str,
+    value: Any,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    at_most: float | None = None,
+) -> Any:
+    """`value` as a scalar array, so that it can be batched and changed without compiling again.
+
+    A traced value passes unchecked.
+    """
+    if isinstance(value, jax.core.Tracer):
+        return value
+    if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
+        value = value.item()
+    if not (
+        isinstance(value, Real)
+        and math.isfinite(value)
+        and (above is None or float(value) > above)
+        and (at_least is None or float(value) >= at_least)
+        and (at_most is None or float(value) <= at_most)
+    ):
+        limits = {"above": above, "at least": at_least, "at most": at_most}
+        allowed = "".join(f", {word} {at}" for word, at in limits.items() if at is not None)
+        raise ValueError(f"{name} must be a finite number{allowed}; got {value!r}.")
+    return np.asarray(value, np.float64)
+
+
+def choice(name: str, value: Any, options: tuple) -> Any:
+    """`value`, if it is one of the options."""
+    if value not in options:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}; got {value!r}.")
+    return value

@@ -1,0 +1,72 @@
+"""What steps hand to one another."""
+
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, PyTree
+
+if TYPE_CHECKING:
+    from clustrax.hooks import Assign
+
+
+class Status(IntEnum):
+    """How a run ended. False and True are `RUNNING` and `CONVERGED`."""
+
+    RUNNING = 0
+    CONVERGED = 1
+    CUT_OFF = 2
+    FAILED = 3
+
+    @property
+    def message(self) -> str:
+        return (
+            "The run has not ended.",
+            "The run converged.",
+            "The run reached its limit of iterations; raise the limit or loosen the tolerance.",
+            "The run met NaN, infinity or a negative weight; check the data and the settings.",
+        )[self]
+
+
+class Centers(NamedTuple):
+    """A fixed number of slots for centers, of which some may be unused."""
+
+    points: Float[Array, "k d"]
+    active: Bool[Array, " k"]
+    scale: Float[Array, " k"]  # Multiplies squared distances to each center.
+
+    @classmethod
+    def at(cls, points: Float[Array, "k d"], active: Bool[Array, " k"] | None = None) -> "Centers":
+        """Centers of scale 1, all active unless told."""
+        active = jnp.ones(len(points), bool) if active is None else active
+        return cls(points, active, jnp.ones(len(points), points.dtype))
+
+
+class Fit(NamedTuple):
+    """A clustering so far, in the coordinates that pieces work in."""
+
+    centers: Centers
+    clusters: Int[Array, " k"]  # The slot that stands for each slot's cluster; fusion edits it.
+    shares: Float[Array, " k"]  # Each slot's part of its cluster's weight.
+    cost: Float[Array, ""]  # In units of weight times squared distance; lower is better.
+    iterations: Int[Array, ""]  # Of the latest loop.
+    changed: Int[Array, ""]  # Rows whose slot changed in the latest pass.
+    status: Int[Array, ""]
+    # These three are None until a loop has ended.
+    labels: Int[Array, " n"] | None = None  # Each row's slot.
+    stats: PyTree = None  # What the Update measured at these centers.
+    assign: "Assign | None" = None  # Labels new rows.
+
+    @classmethod
+    def at(cls, centers: Centers) -> "Fit":
+        """A fit in which each slot is a cluster, and no row is assigned yet."""
+        k, dtype = len(centers.points), centers.points.dtype
+        return cls(
+            centers,
+            clusters=jnp.arange(k, dtype=jnp.int32),
+            shares=jnp.ones(k, dtype),
+            cost=jnp.full((), jnp.inf, dtype),
+            iterations=jnp.int32(0),
+            changed=jnp.int32(0),
+            status=jnp.int32(Status.RUNNING),
+        )

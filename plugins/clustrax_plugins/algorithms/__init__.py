@@ -1,0 +1,1 @@
+"""Named algorithms: a composition and its estimator."""

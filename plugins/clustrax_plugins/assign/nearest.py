@@ -1,0 +1,10 @@
+from jaxtyping import Array, Int
+
+import clustrax as cx
+
+
+class Nearest(cx.Assign):
+    """Each row belongs to its nearest center, the first in a tie."""
+
+    def member(self, tile: cx.Tile) -> Int[Array, " rows"]:
+        return tile.nearest.labels

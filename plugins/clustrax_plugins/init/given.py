@@ -1,0 +1,27 @@
+from typing import Any
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+import clustrax as cx
+
+
+class Given(cx.Init):
+    """Start from these centers, in the coordinates of X."""
+
+    points: Float[Array, "k d"]
+
+    def __init__(self, points: Any) -> None:
+        self.points = cx.as_table(points, "init").copy()
+
+    @property
+    def n_clusters(self) -> int:  # type: ignore[override]
+        return len(self.points)
+
+    def seed(self, data: cx.Data, key: PRNGKeyArray) -> cx.Centers:
+        if self.points.shape[1] != data.space.columns:
+            raise ValueError(
+                f"The shape of the initial centers {self.points.shape} does not match the number"
+                f" of features of the data {data.space.columns}."
+            )
+        return cx.Centers.at(data.space.enter(jnp.asarray(self.points)).astype(data.rows.dtype))

@@ -1,0 +1,64 @@
+"""Drawing rows in proportion to a mass.
+
+A draw is one uniform number read against the cumulative mass, so a row of weight 3 is drawn
+exactly when one of three copies would be. A block is found first and then a row within it, which
+spares a cumulative sum over all rows.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+import clustrax as cx
+
+_SORTED_UP_TO = 4096  # Sorting more rows would cost a large part of the fit.
+
+
+def block_rows(data: cx.Data) -> int:
+    """Rows in a block. Blocks fill tiles evenly."""
+    return data.layout.tile(128)
+
+
+def uniforms(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
+    """The same numbers whatever the data's dtype."""
+    return jax.random.uniform(key, shape, jnp.float32)
+
+
+def in_own_order(data: cx.Data) -> cx.Data:
+    """A small table sorted along a fixed direction, so that its seeds ignore the row order."""
+    if data.layout.rows > _SORTED_UP_TO:
+        return data
+    direction = np.random.default_rng(0).normal(size=data.rows.shape[1]).astype(data.rows.dtype)
+    return _sorted(data, direction)
+
+
+@cx.compiled
+def _sorted(data: cx.Data, direction: Float[Array, " d"]) -> cx.Data:
+    return data.reordered(jnp.argsort((data.rows * direction).sum(1)).astype(jnp.int32))
+
+
+def locate(
+    masses: Float[Array, "*draws m"], fractions: Float[Array, "*draws"]
+) -> tuple[Int[Array, "*draws"], Float[Array, "*draws"]]:
+    """The entry at each fraction of the total mass, and the fraction of that entry reached.
+
+    Rounding never leads to an entry of mass 0, unless all are.
+    """
+    ends = jnp.cumsum(masses, -1)
+    target = fractions[..., None].astype(masses.dtype) * ends[..., -1:]
+    entries = jnp.arange(masses.shape[-1], dtype=jnp.int32)
+    last = jnp.where(masses > 0, entries, 0).max(-1, keepdims=True)
+    found = jnp.where((ends > target) & (masses > 0), entries, last).min(-1)
+    mass, end = (
+        jnp.take_along_axis(jnp.broadcast_to(a, (*found.shape, len(entries))), found[..., None], -1)
+        for a in (masses, ends)
+    )
+    return found, (1 - (end - target) / mass)[..., 0]
+
+
+def draw(data: cx.Data, masses: Float[Array, " n"], fraction: Float[Array, ""]) -> Int[Array, ""]:
+    """The row at this fraction of the total mass."""
+    blocks = masses.reshape(-1, block_rows(data))
+    block, fraction = locate(blocks.sum(1), fraction)
+    return block * block_rows(data) + locate(blocks[block], fraction)[0]

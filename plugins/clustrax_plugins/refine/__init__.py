@@ -1,0 +1,1 @@
+"""Whole steps that improve a fit."""

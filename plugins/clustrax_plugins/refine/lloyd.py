@@ -1,0 +1,145 @@
+"""Lloyd's algorithm, without the rows that cannot change.
+
+Each row keeps a margin: how much nearer it is to its center than to any other. A move of the
+centers can use up only so much of it, and a row with margin left keeps its label (Hamerly,
+"Making k-means even faster"). The sums then change only by the rows that moved.
+"""
+
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+import clustrax as cx
+from clustrax_plugins.assign.nearest import Nearest
+from clustrax_plugins.stop.center_shift import CenterShift
+from clustrax_plugins.stop.max_iter import MaxIter
+from clustrax_plugins.stop.no_change import NoChange
+from clustrax_plugins.update.mean import Mean
+from clustrax_plugins.update.moments import Moments
+
+_FEW_ROWS = 2048  # Up to here, keeping margins costs more than it saves.
+_CANCELLED = 16  # A running sum that shrinks this many times has lost digits, and is redone.
+
+
+class Lloyd(cx.Step):
+    """`Iterate(Nearest(), Mean(), stop)`, tuned. By default it stops as scikit-learn does.
+
+    Accelerators run the plain loop: they suit dense products, not scattered rows.
+    """
+
+    stop: cx.Stop
+    stepwise: ClassVar[bool] = True
+
+    def __init__(self, stop: cx.Stop | None = None) -> None:
+        self.stop = NoChange() | CenterShift(1e-4) | MaxIter(300) if stop is None else stop
+
+    def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:
+        plain = cx.Iterate(Nearest(), Mean(), self.stop)
+        if not data.layout.hardware.is_cpu or data.layout.rows <= _FEW_ROWS:
+            return plain(data, fit, key)
+        return _Skipping(plain).run(data, fit, task="Iterating")
+
+
+class _State(NamedTuple):
+    progress: cx.Progress
+    moments: Moments  # Of the memo's labels, about the present centers.
+    peaks: Float[Array, "2 k"]  # The largest mass and error since the sums were last redone.
+    wear: Float[Array, " k"]  # How much margin the last move may have cost each cluster's rows.
+
+
+class _Memo(NamedTuple):
+    labels: Int[Array, " n"]  # -1 before the first pass.
+    margins: Float[Array, " n"]
+
+
+class _Skipping(cx.Loop[_State, cx.Fit]):
+    plain: cx.Iterate
+
+    def start(self, data: cx.Data, fit: cx.Fit | None) -> tuple[_State, _Memo]:  # type: ignore[override]
+        progress, (labels, _) = self.plain.start(data, fit)
+        points = progress.fit.centers.points
+        zeros = jnp.zeros_like(points[:, 0])
+        state = _State(
+            progress, Moments(zeros, jnp.zeros_like(points), zeros), jnp.stack([zeros] * 2), zeros
+        )
+        return state, _Memo(labels, jnp.zeros_like(data.weights))
+
+    def measure(self, data: cx.Data, state: _State, memo: _Memo) -> tuple[cx.Measured, _Memo]:
+        data = data.against(state.progress.fit.centers)
+        hardware, batch = data.layout.hardware, data.tile_rows
+        nothing = jax.tree.map(jnp.zeros_like, state.moments)
+        is_first = state.progress.fit.iterations == 0
+
+        def visit(stripe: cx.Tile, old: _Memo) -> tuple[cx.Measured, _Memo]:
+            def examine(memo: _Memo, rows: Int[Array, " batch"]) -> _Memo:
+                found = stripe.pick(rows).nearest
+                return _Memo(*(_put(a, rows, b) for a, b in zip(memo, found, strict=True)))
+
+            def sums(labels: Int[Array, " rows"], over: cx.kernels.Selection) -> Moments:
+                def add(total: Moments, rows: Int[Array, " batch"]) -> Moments:
+                    more = Moments.of_labels(stripe.pick(rows), cx.kernels.take(labels, rows))
+                    return jax.tree.map(jnp.add, total, more)
+
+                return over.fold(add, nothing, min(batch, 128))
+
+            margins = old.margins * _just_under_one(old.margins) - cx.kernels.take(
+                state.wear, old.labels
+            )
+            due = cx.kernels.select(~(margins > 0), hardware)
+            new = due.fold(examine, _Memo(old.labels, margins), batch)
+            moved = cx.kernels.select((new.labels != old.labels) & (stripe.weights > 0), hardware)
+            arrived = sums(new.labels, moved)
+            left = sums(old.labels, moved._replace(count=jnp.where(is_first, 0, moved.count)))
+            return cx.Measured(jax.tree.map(jnp.subtract, arrived, left), moved.count), new
+
+        return data.scan(visit, memo, tile_rows=data.layout.stripe)
+
+    def advance(
+        self, data: cx.Data, state: _State, total: cx.Measured, memo: Callable[[], _Memo]
+    ) -> _State:
+        moments, peaks = _settle(data, state, total.stats, memo)
+        progress = self.plain.advance(data, state.progress, total._replace(stats=moments), memo)
+        centers = progress.fit.centers
+        shift = centers.points - state.progress.fit.centers.points
+        shift = jnp.where(centers.active[:, None], shift, 0)
+        moves = jnp.linalg.norm(shift, axis=1) * (1 + cx.kernels.rounding(shift))
+        farthest = jnp.arange(len(moves)) == moves.argmax()
+        others = jnp.where(farthest, jnp.where(farthest, 0, moves).max(), moves.max())
+        return _State(progress, moments.moved(shift), peaks, moves + others)
+
+    def is_last(self, state: _State) -> Bool[Array, ""]:
+        return self.plain.is_last(state.progress)
+
+    def finish(self, data: cx.Data, state: _State, total: cx.Measured, memo: _Memo) -> cx.Fit:
+        moments, _ = _settle(data, state, total.stats, lambda: memo)
+        return self.plain.finish(data, state.progress, total._replace(stats=moments), memo)
+
+
+def _settle(
+    data: cx.Data, state: _State, change: Moments, memo: Callable[[], _Memo]
+) -> tuple[Moments, Float[Array, "2 k"]]:
+    """The sums after this pass, and their peaks. An emptied cluster's are redone to exactly 0."""
+
+    def sizes(moments: Moments) -> Float[Array, "2 k"]:
+        return jnp.stack([moments.mass, moments.error])
+
+    def redo() -> tuple[Moments, Float[Array, "2 k"]]:
+        exact = data.against(state.progress.fit.centers).sweep(Moments.of_labels, memo().labels)
+        return exact, sizes(exact)
+
+    moments = jax.tree.map(jnp.add, state.moments, change)
+    peaks = jnp.maximum(state.peaks, jnp.maximum(sizes(state.moments), sizes(moments)))
+    return lax.cond((sizes(moments) * _CANCELLED < peaks).any(), redo, lambda: (moments, peaks))
+
+
+def _put(array: Array, rows: Int[Array, " batch"], values: Array) -> Array:
+    return array.at[rows].set(values, mode="drop", wrap_negative_indices=False)
+
+
+def _just_under_one(like: Array) -> float:
+    """A factor that keeps rounding from ever adding to a margin."""
+    return 1 - float(jnp.finfo(like.dtype).eps)

@@ -1,0 +1,1 @@
+"""Transforms: new coordinates for the rows."""
