@@ -2,10 +2,11 @@
 
 import clustrax.kernels as kernels
 import clustrax.settings as settings
+from clustrax.compiling import compiled
 from clustrax.data import Data, Tile
 from clustrax.engine.algorithm import Algorithm
 from clustrax.engine.combinators import BestOf, Chain, Improve, Restarts, Score, cost
-from clustrax.engine.compiling import compiled, run
+from clustrax.engine.control import run
 from clustrax.engine.fuse import Fuse
 from clustrax.engine.iterate import Iterate, Measured, Progress
 from clustrax.engine.loop import Loop
@@ -23,7 +24,7 @@ from clustrax.hooks import (
     Update,
 )
 from clustrax.hookspecs import hookimpl
-from clustrax.inputs import Table, as_table
+from clustrax.inputs import Table, as_table, check_finite
 from clustrax.model import Model
 from clustrax.registry import plugins
 from clustrax.state import Centers, Fit, Status
@@ -59,6 +60,7 @@ __all__ = [
     "Transform",
     "Update",
     "as_table",
+    "check_finite",
     "compiled",
     "cost",
     "fit",

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -22,7 +22,7 @@ class Data(eqx.Module):
     Pieces read it through `sweep`, `map` and `scan`, a tile at a time, and through `take`.
     """
 
-    rows: Float[Array, "n d"]
+    stored: kernels.Stored
     weights: Float[Array, " n"]
     origin: Float[Array, " d"]  # A point amid the rows; in a fit, their weighted mean.
     norms: Float[Array, " n"]  # Squared distances from the origin.
@@ -35,7 +35,7 @@ class Data(eqx.Module):
     @classmethod
     def of(
         cls,
-        rows: Float[Array, "n d"],
+        stored: kernels.Stored,
         weights: Float[Array, " n"],
         space: Space,
         layout: Layout,
@@ -43,13 +43,22 @@ class Data(eqx.Module):
     ) -> "Data":
         """Wrap rows that are already padded and in working coordinates."""
         blank = jnp.zeros_like(weights)
-        data = cls(rows, weights, rows[0], blank, blank[0], space, layout)
-        mean = data.mean(lambda tile: tile.x) if origin is None else origin
-        mean = lax.stop_gradient(mean)
-        norms = data.map(lambda tile: ((tile.x - mean) ** 2).sum(1))
-        data = dataclasses.replace(data, origin=mean, norms=norms)
-        variance = data.mean(lambda tile: tile.rows().norms) / rows.shape[1]
+        data = cls(stored, weights, blank[:0], blank, blank[0], space, layout)
+        if origin is None:
+            origin = jnp.asarray(data.mean(lambda tile: tile.rows.read(stored)))
+        origin = lax.stop_gradient(origin)
+        norms = data.map(lambda tile: kernels.squares_about(tile.rows, origin[None])[0])
+        data = dataclasses.replace(data, origin=origin, norms=norms)
+        variance = data.mean(lambda tile: tile.rows.norms) / len(origin)
         return dataclasses.replace(data, variance=variance)
+
+    @property
+    def columns(self) -> int:
+        return len(self.stored) if isinstance(self.stored, tuple) else self.stored.shape[1]
+
+    @property
+    def dtype(self) -> jnp.dtype:
+        return self.weights.dtype
 
     def against(self, centers: Centers) -> "Data":
         """The same rows, in tiles that know their `distances` and `nearest` center."""
@@ -57,14 +66,15 @@ class Data(eqx.Module):
 
     def take(self, indices: Int[Array, "*m"]) -> Float[Array, "*m d"]:
         """The rows with these numbers."""
-        return kernels.take(self.rows, indices)
+        rows = kernels.Rows(self.stored, self.norms, jnp.int32(0), self.layout.rows)
+        return rows.pick(jnp.ravel(indices)).x.reshape(*jnp.shape(indices), self.columns)
 
     def reordered(self, order: Int[Array, " n"]) -> "Data":
         """A copy with the rows in this order."""
-        rows, weights, norms = (
-            kernels.take(a, order) for a in (self.rows, self.weights, self.norms)
+        stored, weights, norms = jax.tree.map(
+            lambda array: kernels.take(array, order), (self.stored, self.weights, self.norms)
         )
-        return dataclasses.replace(self, rows=rows, weights=weights, norms=norms)
+        return dataclasses.replace(self, stored=stored, weights=weights, norms=norms)
 
     def sweep(
         self,
@@ -76,62 +86,70 @@ class Data(eqx.Module):
 
         Sums carry their rounding error along, so they stay accurate for any number of rows.
         """
-        return self.scan(lambda tile, own: (fn(tile, *own), own), per_row, combine=combine)[0]
+        return self.scan(
+            lambda tile, _, *own: (fn(tile, *own), None), None, *per_row, combine=combine
+        )[0]
 
-    def mean(self, fn: Callable[["Tile"], Float[Array, "rows *m"]]) -> Float[Array, "*m"]:
-        """The weighted mean of a number or a vector for each row."""
-        total, mass = self.sweep(
-            lambda tile: (kernels.matmul(tile.weights, fn(tile)), tile.weights.sum())
-        )
-        return total / mass
+    def mean(self, fn: Callable[["Tile"], PyTree]) -> PyTree:
+        """The weighted mean of `fn(tile)`: arrays with a number or a vector for each row."""
+
+        def sums(tile: Tile) -> tuple[PyTree, Array]:
+            weights = tile.weights
+            return jax.tree.map(lambda a: kernels.weighted_sum(a, weights), fn(tile)), weights.sum()
+
+        totals, mass = self.sweep(sums)
+        return jax.tree.map(lambda total: total / mass, totals)
 
     def map(self, fn: Callable[..., PyTree], *per_row: PyTree) -> PyTree:
         """Join `fn(tile, *that tile's part of per_row)`, which has a result for each row."""
         size, tiles = self._tiling(None)
         results = lax.map(
             lambda i: fn(self._tile(i, size), *_part(per_row, i, tiles)),
-            jnp.arange(tiles, dtype=jnp.int32),
+            _count(tiles),
         )
         return jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), results)
 
     def scan(
         self,
-        fn: Callable[["Tile", Any], tuple[PyTree, Any]],
+        fn: Callable[..., tuple[PyTree, PyTree]],
         memo: PyTree,
-        *,
+        *per_row: PyTree,
         combine: kernels.Combine = "sum",
         tile_rows: int | None = None,
     ) -> tuple[PyTree, PyTree]:
-        """`sweep` and `map` at once: `fn(tile, memo)` gives a partial result and a new memo.
+        """`sweep` and `map` at once: `fn(tile, memo, *per_row)` gives a partial and a new memo.
 
         Each tile gets an equal share of the memo's leading axis, which is updated in place.
         """
         size, tiles = self._tiling(tile_rows)
         if tiles == 1:
-            return fn(self._tile(jnp.int32(0), size), memo)
+            return fn(self._tile(jnp.int32(0), size), memo, *per_row)
 
         @jax.jit
-        def visit(i: Array, memo: PyTree) -> tuple[PyTree, PyTree]:
-            old = _part(memo, i, tiles)
-            partial, new = fn(self._tile(i, size), old)
-            return partial, jax.tree.map(lambda *arrays: _put(*arrays, i), memo, old, new)
+        def visit(i: Array, own: PyTree) -> tuple[PyTree, PyTree]:
+            return fn(self._tile(i, size), own, *_part(per_row, i, tiles))
 
-        def body(carry: tuple, i: Array) -> tuple[tuple, None]:
-            totals, memo = carry
-            partial, memo = visit(i, memo)
+        def body(i: Array, carry: tuple) -> tuple:
+            totals, memo, own = carry
+            partial, own = visit(i, own)
             pairs = zip(totals, jax.tree.leaves(partial), strict=True)
-            return ([total.add(part, combine) for total, part in pairs], memo), None
+            memo = jax.tree.map(lambda whole, part: _put(whole, part, i), memo, own)
+            # The next share is read after this one is written, or XLA would copy the whole memo.
+            return [total.add(p, combine) for total, p in pairs], memo, _part(memo, i + 1, tiles)
 
-        shapes, structure = jax.tree.flatten(visit.eval_shape(jnp.int32(0), memo)[0])
+        first = _part(memo, jnp.int32(0), tiles)
+        shapes, structure = jax.tree.flatten(visit.eval_shape(jnp.int32(0), first)[0])
         start = [kernels.Total.start(shape, combine) for shape in shapes]
-        (totals, memo), _ = lax.scan(body, (start, memo), jnp.arange(tiles, dtype=jnp.int32))
+        (totals, memo, _), _ = lax.scan(
+            lambda carry, i: (body(i, carry), None), (start, memo, first), _count(tiles)
+        )
         return structure.unflatten([total.value for total in totals]), memo
 
     @property
     def tile_rows(self) -> int:
         """The rows in a tile, by the rule for this device."""
         k = 0 if self.targets is None else len(self.targets.points)
-        return self.layout.tile(self.layout.hardware.tile_rows(self.rows.shape[1], k))
+        return self.layout.tile(self.layout.hardware.tile_rows(self.columns, k))
 
     def _tiling(self, tile_rows: int | None) -> tuple[int, int]:
         size = self.tile_rows if tile_rows is None else self.layout.tile(tile_rows)
@@ -143,26 +161,24 @@ class Data(eqx.Module):
             stripe = self.layout.stripe
             turn = lax.div(start, jnp.int32(stripe))
             start += (turn * (self.layout.lanes - 1) + self.lane) * stripe
-        return Tile(self, start, size)
+        return Tile(self, kernels.Rows(self.stored, self.norms, start, size))
 
 
 class Tile(NamedTuple):
     """A few rows of a `Data`. Nothing is read or computed until it is asked for."""
 
     data: Data
-    start: Int[Array, ""]
-    size: int
-    picks: Int[Array, " rows"] | None = None  # Set by `pick`.
+    rows: kernels.Rows
     memo: PyTree = None  # What the Assign remembered of these rows in the pass before.
 
     @property
     def x(self) -> Float[Array, "rows d"]:
-        return self._read(self.data.rows)
+        return self.rows.x
 
     @property
     def weights(self) -> Float[Array, " rows"]:
-        weights = self._read(self.data.weights)
-        return weights if self.picks is None else jnp.where(self.picks < self.size, weights, 0)
+        weights, picks = self.rows.read(self.data.weights), self.rows.picks
+        return weights if picks is None else jnp.where(picks < self.rows.size, weights, 0)
 
     @property
     def centers(self) -> Centers:
@@ -172,25 +188,26 @@ class Tile(NamedTuple):
     @property
     def distances(self) -> Float[Array, "k rows"]:
         """Squared distances times each center's scale; infinite for an inactive center."""
-        return kernels.squared_distances(self.rows(), self._targets, self.data.layout.hardware)
+        return kernels.squared_distances(self.rows, self._targets, self.data.layout.hardware)
 
     @property
-    def nearest(self) -> kernels.Nearest:
-        """The `labels` of the smallest distances, and their `margins`."""
-        return kernels.nearest(self.rows(), self._targets, self.data.layout.hardware)
+    def nearest(self) -> Int[Array, " rows"]:
+        """The slot of each row's smallest distance, the first in a tie."""
+        return self.ranking().labels
 
-    def rows(self) -> kernels.Rows:
-        return kernels.Rows(self.x, self._read(self.data.norms))
+    def ranking(self, rivals: int = 0) -> kernels.Ranking:
+        """`nearest`, with the next nearest slots and bounds on its lead over them."""
+        return kernels.rank(self.rows, self._targets, self.data.layout.hardware, rivals)
 
     def pick(self, rows: Int[Array, " m"]) -> "Tile":
         """These rows of the tile. Numbers past its end give rows of weight 0."""
-        return self._replace(picks=rows)
+        return self._replace(rows=self.rows.pick(rows))
 
     def sum_by_label(
-        self, values: Float[Array, "rows m"], labels: Int[Array, " rows"], k: int
-    ) -> Float[Array, "k m"]:
+        self, values: Float[Array, "rows *m"], labels: Int[Array, " rows"], k: int
+    ) -> Float[Array, "k *m"]:
         """For each label, the weighted sum of its rows' values."""
-        weighted = values * self.weights[:, None]
+        weighted = values * self.weights.reshape(-1, *[1] * (values.ndim - 1))
         return kernels.sum_by_label(weighted, labels, k, self.data.layout.hardware)
 
     @property
@@ -198,11 +215,6 @@ class Tile(NamedTuple):
         if self.data.targets is None:
             raise ValueError("This tile has no centers: sweep over `data.against(centers)`.")
         return self.data.targets
-
-    def _read(self, array: Array) -> Array:
-        if self.picks is not None:
-            return kernels.take(array, self.start + self.picks)
-        return lax.dynamic_slice_in_dim(array, self.start, self.size, allow_negative_indices=False)
 
 
 def _part(per_row: PyTree, i: Int[Array, ""], tiles: int) -> PyTree:
@@ -213,9 +225,10 @@ def _part(per_row: PyTree, i: Int[Array, ""], tiles: int) -> PyTree:
     return jax.tree.map(share, per_row)
 
 
-def _put(array: Array, old: Array, new: Array, i: Int[Array, ""]) -> Array:
-    if new is old:
-        return array
-    return lax.dynamic_update_slice_in_dim(
-        array, new, i * len(new), 0, allow_negative_indices=False
-    )
+def _put(whole: Array, part: Array, i: Int[Array, ""]) -> Array:
+    start = i * len(part)
+    return lax.dynamic_update_slice_in_dim(whole, part, start, 0, allow_negative_indices=False)
+
+
+def _count(n: int) -> Int[Array, " n"]:
+    return jnp.arange(n, dtype=jnp.int32)

@@ -14,10 +14,11 @@ from sklearn.exceptions import ConvergenceWarning
 import clustrax.inputs as inputs
 import clustrax.kernels as kernels
 import clustrax.settings as settings
+from clustrax.compiling import compiled, is_traced
 from clustrax.data import Data
 from clustrax.engine.algorithm import Algorithm
 from clustrax.engine.combinators import Restarts
-from clustrax.engine.compiling import compiled, is_traced, run
+from clustrax.engine.control import run
 from clustrax.engine.devices import on_device_of
 from clustrax.engine.iterate import Iterate, require
 from clustrax.engine.staging import stage
@@ -67,8 +68,7 @@ def fit(
     if k > n:
         raise ValueError(f"n_clusters must be at most the row count, n_samples={n}; got {k}.")
 
-    # Inside a trace even a constant's copy is traced.
-    traced = is_traced((step, transforms, X, sample_weight, key, _probe()))
+    traced = is_traced(step, transforms, X, sample_weight, key)
     source = inputs.float_dtype(X.dtype)
     if isinstance(X, jax.Array):
         source = jax.dtypes.canonicalize_dtype(source)
@@ -93,11 +93,6 @@ def _shortcut(node: Any) -> Any:
     return (isinstance(node, Iterate) and plugins().hook.clustrax_shortcut(step=node)) or node
 
 
-@jax.jit
-def _probe() -> Array:
-    return jnp.int32(0)
-
-
 def _fit(
     step: Step,
     transforms: tuple[Transform, ...],
@@ -110,6 +105,7 @@ def _fit(
 ) -> Model:
     columns, fitted = X.shape[1], []
     for i, transform in enumerate(transforms):
+        inputs.check_finite(X)
         transform, X, weights = _transform(transform, X, weights, key, i, layout, source)
         fitted.append(transform)
     rows, weights, frame = stage(X, weights, layout, dtype)
@@ -139,7 +135,7 @@ def _transform(
 
 
 def _solve(
-    step: Step, rows: Array, weights: Array, space: Space, key: Any, layout: Layout
+    step: Step, rows: kernels.Stored, weights: Array, space: Space, key: Any, layout: Layout
 ) -> Model:
     step, data, key = _prepare(step, rows, weights, space, key, layout)
     return _summarize(data, run(step, data, None, key))
@@ -149,26 +145,26 @@ _solve_at_once = compiled(_solve)
 
 
 def _prepare(
-    piece: Any, rows: Array, weights: Array, space: Space, key: Any, layout: Layout
+    piece: Any, rows: kernels.Stored, weights: Array, space: Space, key: Any, layout: Layout
 ) -> tuple[Any, Data, PRNGKeyArray]:
-    piece, data, key = _measure(piece, rows, weights, space, key, layout)
-    return piece, dataclasses.replace(data, rows=rows), key
+    piece, data, key = _wrap(piece, rows, weights, space, key, layout)
+    return piece, dataclasses.replace(data, stored=rows), key
 
 
 @compiled
-def _measure(
-    piece: Any, rows: Array, weights: Array, space: Space, key: Any, layout: Layout
+def _wrap(
+    piece: Any, rows: kernels.Stored, weights: Array, space: Space, key: Any, layout: Layout
 ) -> tuple[Any, Data, PRNGKeyArray]:
     """The piece with settings in the data's dtype, the data less its rows, and a typed key."""
 
     def cast(leaf: Any) -> Any:
         is_setting = isinstance(leaf, jax.Array) and leaf.ndim == 0 and leaf.dtype.kind == "f"
-        return leaf.astype(rows.dtype) if is_setting else leaf
+        return leaf.astype(weights.dtype) if is_setting else leaf
 
     if not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
         key = jax.random.key(key) if key.ndim == 0 else jax.random.wrap_key_data(key)
     # Returning the rows from a program would copy them.
-    data = dataclasses.replace(Data.of(rows, weights, space, layout), rows=None)
+    data = dataclasses.replace(Data.of(rows, weights, space, layout), stored=None)
     return jax.tree.map(cast, piece), data, key
 
 

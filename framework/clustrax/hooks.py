@@ -11,7 +11,9 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from clustrax.compiling import compiled
 from clustrax.data import Data, Tile
+from clustrax.space import Space
 from clustrax.state import Centers, Fit, Status
 
 # Each row's slot, or its degree of membership in each slot.
@@ -64,8 +66,12 @@ class Init(Step):
         """Centers in working coordinates."""
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
-        centers = self.seed(data, key)
-        return Fit.at(centers._replace(points=data.space.project(centers.points)))
+        return _first_fit(self.seed(data, key), data.space)
+
+
+@compiled
+def _first_fit(centers: Centers, space: Space) -> Fit:
+    return Fit.at(centers._replace(points=space.project(centers.points)))
 
 
 class Assign(eqx.Module):

@@ -17,7 +17,7 @@ Table = Real[np.ndarray | Array, "n d"]
 
 
 def as_table(X: Any, name: str = "X") -> Table:
-    """`X` as a two-dimensional array of finite real numbers, without a copy where possible.
+    """`X` as a two-dimensional array of real numbers, without a copy where possible.
 
     Traced arrays and those on an accelerator stay where they are; all else becomes NumPy.
     """
@@ -35,19 +35,26 @@ def as_table(X: Any, name: str = "X") -> Table:
             X = X.astype(np.float64)
     if not any(jnp.issubdtype(X.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool)):
         raise ValueError(f"{name} must hold real numbers; got dtype {X.dtype}.")
-    if isinstance(X, jax.core.Tracer):
-        return X
-    if device_of(X).platform == "cpu":
-        X = np.asarray(X)
-    with np.errstate(invalid="ignore"):
-        if not (np.isfinite(X.min()) and np.isfinite(X.max())):
-            row, column = np.unravel_index(int(np.isfinite(X).argmin()), X.shape)
-            what = "NaN" if np.isnan(X[row, column]) else "infinity"
-            raise ValueError(
-                f"{name} contains {what} at row {row}, column {column} (counting from 0)."
-                " Fill in or drop such values first."
-            )
-    return X
+    on_host = not isinstance(X, jax.core.Tracer) and device_of(X).platform == "cpu"
+    return np.asarray(X) if on_host else X
+
+
+def check_finite(X: Table, name: str = "X") -> None:
+    """Name the first NaN or infinity. Traced values cannot be checked."""
+    if isinstance(X, jax.core.Tracer) or is_finite(X):
+        return
+    X = np.asarray(X)
+    row, column = np.unravel_index(np.isfinite(X).argmin(), X.shape)
+    what = "NaN" if np.isnan(X[row, column]) else "infinity"
+    raise ValueError(
+        f"{name} contains {what} at row {row}, column {column} (counting from 0)."
+        " Fill in or drop such values first."
+    )
+
+
+def is_finite(X: Table) -> bool:
+    with np.errstate(invalid="ignore"), jax.ensure_compile_time_eval():
+        return bool(np.isfinite(X.min()) and np.isfinite(X.max()))
 
 
 def _needs_no_conversion(X: Any) -> bool:

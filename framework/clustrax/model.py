@@ -11,11 +11,11 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 import clustrax.kernels as kernels
+from clustrax.compiling import compiled, is_traced
 from clustrax.data import Data, Tile
-from clustrax.engine.compiling import compiled, is_traced
 from clustrax.engine.devices import on_device_of
 from clustrax.engine.threads import thread_pool
-from clustrax.inputs import Table, as_table, check_memory, computing_in
+from clustrax.inputs import Table, as_table, check_finite, check_memory, computing_in, is_finite
 from clustrax.layout import Layout, cores
 from clustrax.space import Space
 from clustrax.state import Centers, Fit, Status
@@ -63,6 +63,7 @@ class Model(eqx.Module):
         space, dtype = self.rule.space, self.rule.fit.centers.points.dtype
         centers = as_table(centers, "centers")
         self._check_columns(centers, "centers")
+        check_finite(centers, "centers")
         with computing_in(space.frame.shift.dtype, dtype):
             fit = Fit.at(Centers.at(jnp.asarray(space.enter(centers), dtype)))
             fit = jax.device_get(fit)._replace(assign=self.rule.fit.assign)
@@ -92,16 +93,17 @@ class Model(eqx.Module):
             return on_device_of(x, on)
 
         with computing_in(source, dtype):
-            if is_traced((X, rule)):
+            if is_traced(X, rule):
+                check_finite(X)
                 return compute(X)[:n]
             check_memory((n, width), dtype, "The result", "Ask for fewer rows at a time.")
             step = max(256, 1 << (_CHUNK // max(d, width, 16)).bit_length() >> 1)
             first = compute(X[:step])
-            if is_traced(first):  # A constant X inside `jit`.
-                return compute(X)[:n]
             result = np.empty((n, *first.shape[1:]), first.dtype)
 
             def fill(start: int) -> None:
+                if not is_finite(X[start : start + step]):
+                    check_finite(X)
                 chunk = first if start == 0 else compute(X[start : start + step])
                 result[start : start + step] = np.asarray(chunk)[: n - start]
 
@@ -148,7 +150,9 @@ def _map_tiles(fn: Callable, rule: Rule, X: Array, layout: Layout, width: int) -
     points, active, _ = rule.fit.centers
     rows = rule.space.enter(X).astype(points.dtype)
     origin = points.mean(0, where=active[:, None])
-    result = fn(rule, Data.of(rows, jnp.ones_like(rows[:, 0]), rule.space, layout, origin))
+    result = fn(
+        rule, Data.of(kernels.store(rows), jnp.ones_like(rows[:, 0]), rule.space, layout, origin)
+    )
     return result if result.ndim == 1 else result[:, :width]
 
 
@@ -162,7 +166,7 @@ def _memberships(rule: Rule, data: Data) -> Float[Array, "n k"]:
     def of(tile: Tile) -> Float[Array, "rows k"]:
         member = rule.fit.assign.member(tile)  # type: ignore[union-attr]
         if member.ndim == 1:
-            return jax.nn.one_hot(rule.numbers[member], len(rule.numbers), dtype=data.rows.dtype)
+            return jax.nn.one_hot(rule.numbers[member], len(rule.numbers), dtype=data.dtype)
         return rule.by_cluster(member, data.layout.hardware).T
 
     return data.against(rule.fit.centers).map(of)

@@ -10,8 +10,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 import clustrax.settings as settings
+from clustrax.compiling import Sealed, call, compiled
 from clustrax.data import Data
-from clustrax.engine.compiling import Sealed, call, choose, compiled, repeat, run
+from clustrax.engine.control import choose, repeat, run
 from clustrax.engine.iterate import require
 from clustrax.hooks import Step
 from clustrax.registry import plugins

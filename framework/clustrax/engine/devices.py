@@ -6,7 +6,7 @@ from typing import TypeVar
 import jax
 from jax import lax
 
-from clustrax.engine.compiling import Sealed
+from clustrax.compiling import Sealed
 from clustrax.inputs import Table, device_of
 from clustrax.kernels import ACCELERATOR, CPU, Hardware
 

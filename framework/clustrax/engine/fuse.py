@@ -63,9 +63,9 @@ class Fuse(Step):
         _, clusters, _ = lax.while_loop(more, merge_best, (graph, fit.clusters, ranks(graph)))
 
         mass = data.sweep(
-            lambda tile, labels: tile.sum_by_label(jnp.ones_like(tile.x[:, :1]), labels, k)[:, 0],
+            lambda tile, labels: tile.sum_by_label(jnp.ones_like(tile.weights), labels, k),
             fit.labels,
         )
-        whole = sum_by_label(mass[:, None], clusters, k, data.layout.hardware)[clusters, 0]
+        whole = sum_by_label(mass, clusters, k, data.layout.hardware)[clusters]
         shares = jnp.where(whole > 0, mass / whole, clusters == slots)
         return fit._replace(clusters=clusters, shares=shares)

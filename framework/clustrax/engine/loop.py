@@ -14,13 +14,16 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, PyTree
 
+from clustrax.compiling import Sealed, compiled
 from clustrax.data import Data
-from clustrax.engine.compiling import Sealed, compiled
 from clustrax.engine.threads import thread_pool
 from clustrax.registry import plugins
 
 State = TypeVar("State")
 Result = TypeVar("Result")
+
+# Each lane has a core. Splitting its small operations over the others only moves data around.
+_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 class Loop(eqx.Module, Generic[State, Result]):
@@ -109,7 +112,7 @@ def _start(loop: Loop, data: Data, args: tuple) -> tuple:
     return state, loop.is_last(state), memos, [jnp.int32(lane) for lane in range(lanes)]
 
 
-@functools.partial(jax.jit, donate_argnames="memo")
+@functools.partial(jax.jit, donate_argnames="memo", compiler_options=_ONE_CORE)
 def _measure(sealed: Sealed, lane: Array, state: PyTree, memo: PyTree) -> tuple:
     loop, data = sealed.open()
     return loop.measure(dataclasses.replace(data, lane=lane), state, memo)

@@ -7,22 +7,24 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from clustrax.engine.compiling import compiled
+from clustrax.compiling import compiled
 from clustrax.engine.threads import thread_pool
-from clustrax.inputs import Table, check_memory, device_of, float_dtype
+from clustrax.inputs import Table, check_finite, check_memory, device_of, float_dtype
+from clustrax.kernels import NARROW, Stored, store
 from clustrax.layout import Layout
 from clustrax.space import Frame
 
 _CHUNK = 2**17  # Values converted at a time, so that temporaries stay in cache.
 _FAR = 2.0**48  # Rows of weight 0 are held within this many units, so that they square safely.
 
-Staged = tuple[Float[Array, "rows d"], Float[Array, " rows"], Frame]
+Staged = tuple[Stored, Float[Array, " rows"], Frame]
 
 
 def stage(X: Table, weights: Float[Array, " n"], layout: Layout, dtype: np.dtype) -> Staged:
     """Padded rows in their frame, padded weights, and that frame."""
     if isinstance(X, np.ndarray) and isinstance(weights, np.ndarray):
         return _stage_on_host(X, weights, layout, dtype)
+    check_finite(X)
     return _stage_on_device(X, weights, layout.rows, dtype)
 
 
@@ -35,7 +37,7 @@ def _stage_on_device(X: Array, weights: Array, rows: int, dtype: np.dtype) -> St
     frame = jax.lax.stop_gradient(Frame.around(*jax.lax.stop_gradient((low, high))))
     framed = jnp.where(counted, frame.enter(X), frame.enter(X).clip(-_FAR, _FAR)).astype(dtype)
     padding = (0, rows - len(X))
-    return jnp.pad(framed, (padding, (0, 0))), jnp.pad(weights.astype(dtype), padding), frame
+    return store(jnp.pad(framed, (padding, (0, 0)))), jnp.pad(weights.astype(dtype), padding), frame
 
 
 def _stage_on_host(X: np.ndarray, weights: np.ndarray, layout: Layout, dtype: np.dtype) -> Staged:
@@ -46,7 +48,8 @@ def _stage_on_host(X: np.ndarray, weights: np.ndarray, layout: Layout, dtype: np
     source, everyone = float_dtype(X.dtype), weights.all()
     step = max(1, _CHUNK // d)
     chunks = [slice(i, min(i + step, n)) for i in range(0, n, step)]
-    rows = _aligned_zeros((layout.rows, d), dtype)
+    order: Any = "F" if d <= NARROW else "C"
+    rows = _aligned_zeros(layout.rows * d, dtype).reshape(-1, d, order=order)
 
     def extent(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
         x = X[chunk] if everyone else X[chunk][weights[chunk] > 0]
@@ -56,24 +59,27 @@ def _stage_on_host(X: np.ndarray, weights: np.ndarray, layout: Layout, dtype: np
 
     def copy(chunk: slice) -> None:
         with np.errstate(over="ignore"):
-            x = frame.enter(X[chunk].astype(source, copy=False))
+            x = frame.enter(np.asarray(X[chunk], source, order=order))
         rows[chunk] = x if everyone else x.clip(-_FAR, _FAR)
 
     with thread_pool(layout.lanes) as pool:
         each: Any = pool.map if layout.lanes > 1 else map
         lows, highs = zip(*each(extent, chunks), strict=True)
-        frame = Frame.around(np.min(lows, 0), np.max(highs, 0))
+        low, high = np.min(lows, 0), np.max(highs, 0)
+        if not (everyone and np.isfinite([low, high]).all()):
+            check_finite(X)
+        frame = Frame.around(low, high)
         list(each(copy, chunks))
-    padded = _aligned_zeros((layout.rows,), dtype)
+    padded = _aligned_zeros(layout.rows, dtype)
     padded[:n] = weights
     if not layout.stepwise:  # The one call that follows sends them.
-        return rows, padded, frame
-    return jax.device_put((rows, padded, frame), device_of(X), may_alias=True)
+        return store(rows), padded, frame
+    return jax.device_put((store(rows), padded, frame), device_of(X), may_alias=True)
 
 
-def _aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> Any:
+def _aligned_zeros(count: int, dtype: np.dtype) -> Any:
     """JAX's CPU back end adopts memory that starts on a 64-byte line, and copies any other."""
-    size = int(np.prod(shape)) * dtype.itemsize
+    size = count * dtype.itemsize
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
+    return memory[start : start + size].view(dtype)

@@ -10,21 +10,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from clustrax.kernels.hardware import Hardware
-from clustrax.kernels.selection import select, take
+from clustrax.kernels.rows import Rows
+from clustrax.kernels.selection import put, select
 from clustrax.kernels.sums import matmul
-
-NARROW = 8  # Up to this many columns, differences beat the product.
-
-
-class Rows(NamedTuple):
-    """Rows, with their squared distances from the origin of the expanded square."""
-
-    x: Float[Array, "rows d"]
-    norms: Float[Array, " rows"]
 
 
 class Targets(NamedTuple):
@@ -51,45 +44,45 @@ class Targets(NamedTuple):
         return cls(points, scale, barred, origin, -2 * offsets, (offsets**2).sum(1))
 
 
-def by_differences(x: Float[Array, "rows d"], targets: Targets) -> Float[Array, "k rows"]:
-    """Scaled squared distances, exact to rounding."""
-    points = targets.points
-    if x.shape[1] <= NARROW:
-        columns = lax.optimization_barrier(x.T)
-        squares = sum((column - points[:, i, None]) ** 2 for i, column in enumerate(columns))
-    else:
-        squares = ((x - points[:, None]) ** 2).sum(2)
-    return squares * targets.scale[:, None] + targets.barred[:, None]
+def squares_about(rows: Rows, points: Float[Array, "k d"]) -> Float[Array, "k rows"]:
+    """Squared distances by differences."""
+    x = rows.read(rows.stored)
+    if isinstance(x, tuple):
+        return sum((column - points[:, i, None]) ** 2 for i, column in enumerate(x))
+    return ((x - points[:, None]) ** 2).sum(2)
 
 
-def cross_term(x: Float[Array, "rows d"], targets: Targets) -> Float[Array, "k rows"]:
+def by_differences(rows: Rows, targets: Targets) -> Float[Array, "k rows"]:
+    return squares_about(rows, targets.points) * targets.scale[:, None] + targets.barred[:, None]
+
+
+def cross_term(rows: Rows, targets: Targets) -> Float[Array, "k rows"]:
     """-2 x·c, about the origin."""
-    return matmul(targets.doubled, (x - targets.origin).T)
+    return matmul(targets.doubled, (rows.x - targets.origin).T)
 
 
-def rounding(x: Float[Array, "rows d"]) -> float:
-    """The relative error allowed for in a sum over the columns of `x`.
+def rounding(points: Float[Array, "k d"]) -> float:
+    """The relative error allowed for in a sum over the columns.
 
-    Rounding errors add up like a random walk; the worst case, linear in d, would send a large
-    share of wide rows to the second look.
+    Rounding errors add up like a random walk, and this is about ten standard deviations. The
+    worst case, linear in d, would send a large share of wide rows to the second look.
     """
-    return (4 + 2 * math.sqrt(x.shape[1])) * float(jnp.finfo(x.dtype).eps)
+    return (4 + math.sqrt(points.shape[1])) * float(jnp.finfo(points.dtype).eps)
 
 
 def second_look(
     result: Shaped[Array, "... rows"],
     doubtful: Bool[Array, " rows"],
     exact: Callable[[Float[Array, "k batch"]], Shaped[Array, "... batch"]],
-    x: Float[Array, "rows d"],
+    rows: Rows,
     targets: Targets,
     hardware: Hardware,
 ) -> Shaped[Array, "... rows"]:
     """Replace the doubtful rows' results with `exact(distances by differences)`."""
-    batch = max(1, min(hardware.tile_elements // targets.points.size, len(x) // 32))
+    batch = max(1, min(hardware.tile_elements // targets.points.size, len(doubtful) // 32))
 
-    def revise(result: Array, rows: Array) -> Array:
-        revised = exact(by_differences(take(x, rows), targets))
-        return result.at[..., rows].set(revised, mode="drop", wrap_negative_indices=False)
+    def revise(result: Array, picks: Array) -> Array:
+        return put(result, picks, exact(by_differences(rows.pick(picks), targets)))
 
     return select(doubtful, hardware).fold(revise, result, batch)
 
@@ -97,14 +90,18 @@ def second_look(
 def squared_distances(rows: Rows, targets: Targets, hardware: Hardware) -> Float[Array, "k rows"]:
     """Scaled squared distances: 0 for a row on a point, infinite for an inactive point.
 
-    Each is good to half the digits of the dtype at worst.
+    Each is good to three digits at worst in float32, and seven in float64.
     """
-    x, norms = rows
-    if x.shape[1] <= NARROW:
-        return by_differences(x, targets)
-    squares = norms + cross_term(x, targets) + targets.norms[:, None]
+    if isinstance(rows.stored, tuple):
+        return by_differences(rows, targets)
+    squares = rows.norms + cross_term(rows, targets) + targets.norms[:, None]
     distances = squares * targets.scale[:, None] + targets.barred[:, None]
     # A point that is close to x has about the norm of x.
-    floor = 2 * math.sqrt(jnp.finfo(x.dtype).eps) * norms
-    doubtful = (squares + targets.barred[:, None] <= floor).any(0)
-    return second_look(distances, doubtful, lambda exact: exact, x, targets, hardware)
+    floor = 2 * math.sqrt(jnp.finfo(squares.dtype).eps) * rows.norms * targets.scale.max()
+    doubtful = as_int(distances).min(0) <= as_int(floor)
+    return second_look(distances, doubtful, lambda exact: exact, rows, targets, hardware)
+
+
+def as_int(floats: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
+    """The bit patterns. They sort as non-negative floats do, and their minimum is far faster."""
+    return lax.bitcast_convert_type(floats, np.dtype(f"i{floats.dtype.itemsize}"))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+NARROW = 8  # Up to this many columns, differences beat the matrix product.
+
 
 @dataclass(frozen=True)
 class Hardware:
@@ -21,7 +23,9 @@ class Hardware:
 
     def tile_rows(self, d: int, k: int) -> int:
         """Rows in a tile of d columns that meets k centers."""
-        return max(self.tile_elements // (d + k), self.min_tile_rows)
+        # A CPU meets the centers a few at a time, and narrow rows keep no distances.
+        width = 16 if self.is_cpu and d <= NARROW else d + k
+        return max(self.tile_elements // width, self.min_tile_rows)
 
 
 # A CPU tile stays in one core's cache; an accelerator's is large enough to hide kernel launches.

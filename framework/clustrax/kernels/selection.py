@@ -21,6 +21,11 @@ def take(array: Shaped[Array, "n ..."], indices: Int[Array, "..."]) -> Shaped[Ar
     return array.at[indices].get(mode="clip", wrap_negative_indices=False)
 
 
+def put(array: Shaped[Array, "... n"], rows: Int[Array, " m"], values: Array) -> Array:
+    """`array` with `[..., rows]` set to `values`. Row numbers past the end are dropped."""
+    return array.at[..., rows].set(values, mode="drop", wrap_negative_indices=False)
+
+
 class Selection(NamedTuple):
     """Row numbers in rising order, of which the first `count` are meant."""
 
@@ -30,18 +35,23 @@ class Selection(NamedTuple):
     def fold(
         self, fn: Callable[[Carry, Int[Array, " batch"]], Carry], carry: Carry, batch: int
     ) -> Carry:
-        """Run `carry = fn(carry, rows)` over the selected rows, `batch` at a time.
+        """Run `carry = fn(carry, rows)` over the selected rows, at most `batch` at a time.
 
-        The last batch is filled up with the row number n, which scatters drop.
+        The last batch is filled up with the row number n, which `put` drops.
         """
         n = len(self.rows)
-        batch = min(batch, n)
+        batch = next(size for size in range(batch, 0, -1) if n % size == 0)
 
         def body(i: Array, carry: Carry) -> Carry:
-            places = i * batch + jnp.arange(batch, dtype=jnp.int32)
-            return fn(carry, jnp.where(places < self.count, take(self.rows, places), n))
+            rows = lax.dynamic_slice(
+                self.rows, (i * batch,), (batch,), allow_negative_indices=False
+            )
+            meant = jnp.arange(batch, dtype=jnp.int32) < self.count - i * batch
+            return fn(carry, jnp.where(meant, rows, n))
 
-        return lax.fori_loop(jnp.int32(0), (self.count + batch - 1) // batch, body, carry)
+        return lax.fori_loop(
+            jnp.int32(0), lax.div(self.count + batch - 1, jnp.int32(batch)), body, carry
+        )
 
 
 def select(mask: Bool[Array, " n"], hardware: Hardware) -> Selection:

@@ -17,12 +17,16 @@ def matmul(a: Float[Array, "..."], b: Float[Array, "..."]) -> Float[Array, "..."
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
+def weighted_sum(values: Float[Array, "rows *m"], weights: Float[Array, " rows"]) -> Array:
+    return (weights * values).sum() if values.ndim == 1 else matmul(weights, values)
+
+
 def sum_by_label(
-    values: Float[Array, "rows m"], labels: Int[Array, " rows"], k: int, hardware: Hardware
-) -> Float[Array, "k m"]:
+    values: Float[Array, "rows *m"], labels: Int[Array, " rows"], k: int, hardware: Hardware
+) -> Float[Array, "k *m"]:
     """Add up the rows of `values` that share a label in `range(k)`, in a reproducible order."""
     if hardware.is_cpu:
-        sums = jnp.zeros((k, values.shape[1]), values.dtype)
+        sums = jnp.zeros((k, *values.shape[1:]), values.dtype)
         return sums.at[labels].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
     # A GPU's scatter adds in whichever order its threads arrive.
     one_hot = labels == jnp.arange(k, dtype=labels.dtype)[:, None]

@@ -7,4 +7,4 @@ class Nearest(cx.Assign):
     """Each row belongs to its nearest center, the first in a tie."""
 
     def member(self, tile: cx.Tile) -> Int[Array, " rows"]:
-        return tile.nearest.labels
+        return tile.nearest

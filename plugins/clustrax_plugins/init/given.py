@@ -13,6 +13,7 @@ class Given(cx.Init):
 
     def __init__(self, points: Any) -> None:
         self.points = cx.as_table(points, "init").copy()
+        cx.check_finite(self.points, "init")
 
     @property
     def n_clusters(self) -> int:  # type: ignore[override]
@@ -24,4 +25,4 @@ class Given(cx.Init):
                 f"The shape of the initial centers {self.points.shape} does not match the number"
                 f" of features of the data {data.space.columns}."
             )
-        return cx.Centers.at(data.space.enter(jnp.asarray(self.points)).astype(data.rows.dtype))
+        return cx.Centers.at(data.space.enter(jnp.asarray(self.points)).astype(data.dtype))

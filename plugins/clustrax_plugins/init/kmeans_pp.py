@@ -1,25 +1,44 @@
+"""Greedy k-means++, in few passes over the data.
+
+Reading a wide table costs far more than its distances to a handful of candidates. So candidates
+for several rounds are drawn at once, and one pass stores their distances. A candidate drawn from
+an earlier round's distribution is accepted with the ratio of its mass now to its mass then, which
+makes it an exact draw from the present one (rejection sampling).
+"""
+
 import math
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 import clustrax as cx
-from clustrax_plugins.init.sampling import block_rows, draw, in_own_order, locate, uniforms
+from clustrax_plugins.init.sampling import BLOCK, draw, in_own_order, locate, uniforms
+
+_POOL = 48  # Candidates drawn at once for a wide table, if their distances fit in
+_POOL_BYTES = 2**28
+
+
+class _Pool(NamedTuple):
+    points: Float[Array, "pool d"]  # The first is the latest center when the pool was drawn.
+    squares: Float[Array, " pool"]  # Squared distances to the nearest center so far.
+    floors: Float[Array, " pool"]  # A point is accepted if its square is above this.
 
 
 class _Round(NamedTuple):
-    points: Float[Array, "k d"]
-    chosen: Int[Array, ""]  # How many of the points are final.
-    latest: Float[Array, " d"]  # The last of those; the memo does not know of it yet.
-    candidates: Float[Array, "trials d"]
-    fractions: Float[Array, "k trials"]
+    centers: Float[Array, "k d"]
+    chosen: Int[Array, ""]  # How many centers are final. The memo does not know the latest yet.
+    pool: _Pool
+    picks: Int[Array, " 1+trials"]  # In the pool: the latest center, then the candidates.
+    fractions: Float[Array, "k 2 pool"]
 
 
 class _Memo(NamedTuple):
-    closest: Float[Array, " n"]  # The squared distance to the nearest chosen point.
+    closest: Float[Array, " n"]  # The squared distance to the nearest center.
     potentials: Float[Array, "blocks trials"]  # Each block's cost if a candidate were chosen.
+    stored: Float[Array, "tiles pool rows"] | None  # Distances to a pool that lasts for rounds.
 
 
 class KMeansPP(cx.Init, cx.Loop[_Round, cx.Centers]):
@@ -43,46 +62,89 @@ class KMeansPP(cx.Init, cx.Loop[_Round, cx.Centers]):
         return self.run(in_own_order(data), key, task="Seeding", passes=self.n_clusters)
 
     def start(self, data: cx.Data, key: PRNGKeyArray) -> tuple[_Round, _Memo]:  # type: ignore[override]
-        fractions = uniforms(key, (self.n_clusters, self.trials))
-        first = data.take(draw(data, data.weights, fractions[0, 0]))
-        points, candidates = (jnp.tile(first, (m, 1)) for m in fractions.shape)
-        potentials = jnp.zeros((data.layout.rows // block_rows(data), self.trials), first.dtype)
-        memo = _Memo(jnp.full_like(data.weights, jnp.inf), potentials)
-        return _Round(points, jnp.int32(0), first, candidates, fractions), memo
+        n, k = data.layout.rows, self.n_clusters
+        size = min(_POOL, _POOL_BYTES // (n * data.dtype.itemsize), self.trials * k)
+        lasts = data.columns > cx.kernels.NARROW and size > 2 * self.trials
+        size = size if lasts else 1 + self.trials
+
+        fractions = uniforms(key, (k, 2, size))
+        first = data.take(draw(data.weights, fractions[0, 0, 0]))
+        zeros = jnp.zeros(size, data.dtype)
+        pool = _Pool(jnp.tile(first, (size, 1)), zeros, zeros)
+        rows = self._against(data, pool).tile_rows
+        memo = _Memo(
+            closest=jnp.full(n, jnp.inf, data.dtype),
+            potentials=jnp.zeros((n // BLOCK, self.trials), data.dtype),
+            stored=jnp.zeros((n // rows, size, rows), data.dtype) if lasts else None,
+        )
+        return _Round(jnp.tile(first, (k, 1)), jnp.int32(0), pool, self._fresh(), fractions), memo
 
     def measure(self, data: cx.Data, state: _Round, memo: _Memo) -> tuple[Array, _Memo]:
-        def visit(tile: cx.Tile, memo: _Memo) -> tuple[Float[Array, " trials"], _Memo]:
-            distances = tile.distances
+        data = self._against(data, state.pool)
+
+        def visit(tile: cx.Tile, memo: _Memo, stored: Array | None) -> tuple[None, _Memo]:
+            distances = (
+                tile.distances if stored is None else cx.kernels.take(stored[0], state.picks)
+            )
             closest = jnp.minimum(memo.closest, distances[0])
             costs = jnp.minimum(closest, distances[1:]) * tile.weights
-            blocks = costs.reshape(-1, block_rows(data))
-            sums = cx.kernels.matmul(blocks, jnp.ones_like(blocks[0])).reshape(self.trials, -1)
-            return sums.sum(1), _Memo(closest, sums.T)
+            sums = costs.reshape(self.trials, -1, BLOCK).sum(2)
+            return None, _Memo(closest, sums.T, None)
 
-        points = jnp.concatenate([state.latest[None], state.candidates])
-        return data.against(cx.Centers.at(points)).scan(visit, memo)
+        stored = memo.stored
+        if stored is not None:
+            stored = lax.cond(
+                state.picks[0] == 0,
+                lambda old: data.scan(lambda tile, _: (None, tile.distances[None]), old)[1],
+                lambda old: old,
+                stored,
+            )
+        _, memo = data.scan(visit, memo._replace(stored=None), stored)
+        return memo.potentials.sum(0), memo._replace(stored=stored)
 
     def advance(
         self, data: cx.Data, state: _Round, total: Array, memo: Callable[[], _Memo]
     ) -> _Round:
-        best = _first_best(total)
-        latest, chosen = state.candidates[best], state.chosen + 1
-        closest, potentials = memo()
-        blocks, fractions = locate(potentials[:, best], state.fractions[chosen])
-        rows = blocks[:, None] * block_rows(data) + jnp.arange(block_rows(data), dtype=jnp.int32)
-        squares = ((data.take(rows) - latest) ** 2).sum(2)
-        masses = data.weights[rows] * jnp.minimum(closest[rows], squares)
-        drawn = data.take(rows[:, 0] + locate(masses, fractions)[0])
-        # With no mass left there are too few distinct rows, and a center repeats.
-        candidates = jnp.where(masses.max(1, keepdims=True) > 0, drawn, latest)
-        points = state.points.at[state.chosen].set(latest)
-        return _Round(points, chosen, latest, candidates, state.fractions)
+        best, chosen = _first_best(total), state.chosen + 1
+        pool, winner = state.pool, state.picks[1 + best]
+        latest = pool.points[winner]
+
+        def redraw() -> tuple[_Pool, Array]:
+            closest, potentials, _ = memo()
+            fractions, chances = state.fractions[chosen]
+            blocks, fractions = locate(potentials[:, best], fractions)
+            rows = blocks[:, None] * BLOCK + jnp.arange(BLOCK, dtype="i4")
+            squares = jnp.minimum(closest[rows], ((data.take(rows) - latest) ** 2).sum(2))
+            masses = data.weights[rows] * squares
+            drawn = jnp.arange(len(rows)), locate(masses, fractions)[0]
+            # With no mass left there are too few distinct rows, and a center repeats.
+            points = jnp.where(masses[drawn][:, None] > 0, data.take(rows[drawn]), latest)
+            fresh = _Pool(points.at[0].set(latest), squares[drawn], chances * squares[drawn])
+            return fresh, self._fresh()
+
+        if len(pool.points) == len(state.picks):
+            pool, picks = redraw()
+        else:
+            squares = jnp.minimum(pool.squares, ((pool.points - latest) ** 2).sum(1))
+            accepted = (squares > pool.floors) & (jnp.arange(len(squares)) > state.picks[-1])
+            picks = jnp.append(winner, jnp.nonzero(accepted, size=self.trials)[0]).astype("i4")
+            kept = pool._replace(squares=squares), picks
+            pool, picks = lax.cond(accepted.sum() >= self.trials, lambda: kept, redraw)
+        centers = state.centers.at[state.chosen].set(latest)
+        return _Round(centers, chosen, pool, picks, state.fractions)
 
     def is_last(self, state: _Round) -> Bool[Array, ""]:
         return state.chosen == self.n_clusters - 1
 
     def finish(self, data: cx.Data, state: _Round, total: Array, memo: _Memo) -> cx.Centers:
-        return cx.Centers.at(state.points.at[-1].set(state.candidates[_first_best(total)]))
+        latest = state.pool.points[state.picks[1 + _first_best(total)]]
+        return cx.Centers.at(state.centers.at[-1].set(latest))
+
+    def _fresh(self) -> Int[Array, " 1+trials"]:
+        return jnp.arange(1 + self.trials, dtype=jnp.int32)
+
+    def _against(self, data: cx.Data, pool: _Pool) -> cx.Data:
+        return data.against(cx.Centers.at(pool.points))
 
 
 def _first_best(costs: Float[Array, " trials"]) -> Int[Array, ""]:

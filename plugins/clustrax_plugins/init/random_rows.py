@@ -21,7 +21,7 @@ class RandomRows(cx.Init):
 
         def pick(masses: Float[Array, " n"], fraction: Array) -> tuple[Array, Array]:
             masses = jnp.where(masses.max() > 0, masses, data.weights)  # Too few distinct rows.
-            row = draw(data, masses, fraction)
+            row = draw(masses, fraction)
             return jnp.where(prints == prints[row], 0, masses), row
 
         _, rows = lax.scan(pick, data.weights, uniforms(key, (self.n_clusters,)))

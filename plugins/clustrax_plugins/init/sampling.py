@@ -12,12 +12,8 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 import clustrax as cx
 
+BLOCK = 32  # Rows. Blocks fill any tile evenly.
 _SORTED_UP_TO = 4096  # Sorting more rows would cost a large part of the fit.
-
-
-def block_rows(data: cx.Data) -> int:
-    """Rows in a block. Blocks fill tiles evenly."""
-    return data.layout.tile(128)
 
 
 def uniforms(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "..."]:
@@ -29,13 +25,14 @@ def in_own_order(data: cx.Data) -> cx.Data:
     """A small table sorted along a fixed direction, so that its seeds ignore the row order."""
     if data.layout.rows > _SORTED_UP_TO:
         return data
-    direction = np.random.default_rng(0).normal(size=data.rows.shape[1]).astype(data.rows.dtype)
+    direction = np.random.default_rng(0).normal(size=data.columns).astype(data.dtype)
     return _sorted(data, direction)
 
 
 @cx.compiled
 def _sorted(data: cx.Data, direction: Float[Array, " d"]) -> cx.Data:
-    return data.reordered(jnp.argsort((data.rows * direction).sum(1)).astype(jnp.int32))
+    positions = data.map(lambda tile: (tile.x * direction).sum(1))
+    return data.reordered(jnp.argsort(positions).astype(jnp.int32))
 
 
 def locate(
@@ -57,8 +54,8 @@ def locate(
     return found, (1 - (end - target) / mass)[..., 0]
 
 
-def draw(data: cx.Data, masses: Float[Array, " n"], fraction: Float[Array, ""]) -> Int[Array, ""]:
+def draw(masses: Float[Array, " n"], fraction: Float[Array, ""]) -> Int[Array, ""]:
     """The row at this fraction of the total mass."""
-    blocks = masses.reshape(-1, block_rows(data))
+    blocks = masses.reshape(-1, BLOCK)
     block, fraction = locate(blocks.sum(1), fraction)
-    return block * block_rows(data) + locate(blocks[block], fraction)[0]
+    return block * BLOCK + locate(blocks[block], fraction)[0]

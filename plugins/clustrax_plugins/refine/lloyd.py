@@ -5,6 +5,8 @@ centers can use up only so much of it, and a row with margin left keeps its labe
 "Making k-means even faster"). The sums then change only by the rows that moved.
 """
 
+import functools
+import operator
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
@@ -22,6 +24,8 @@ from clustrax_plugins.update.mean import Mean
 from clustrax_plugins.update.moments import Moments
 
 _FEW_ROWS = 2048  # Up to here, keeping margins costs more than it saves.
+_COSTLY = 2**11  # From this many center coordinates, margins over the two nearest rivals pay.
+_MOVED_BATCH = 256
 _CANCELLED = 16  # A running sum that shrinks this many times has lost digits, and is redone.
 
 
@@ -48,12 +52,10 @@ class _State(NamedTuple):
     progress: cx.Progress
     moments: Moments  # Of the memo's labels, about the present centers.
     peaks: Float[Array, "2 k"]  # The largest mass and error since the sums were last redone.
-    wear: Float[Array, " k"]  # How much margin the last move may have cost each cluster's rows.
+    moves: Float[Array, " k"]  # How far each center last moved, at most.
 
 
-class _Memo(NamedTuple):
-    labels: Int[Array, " n"]  # -1 before the first pass.
-    margins: Float[Array, " n"]
+_Memo = cx.kernels.Ranking  # Labels are -1 before the first pass.
 
 
 class _Skipping(cx.Loop[_State, cx.Fit]):
@@ -63,34 +65,33 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
         progress, (labels, _) = self.plain.start(data, fit)
         points = progress.fit.centers.points
         zeros = jnp.zeros_like(points[:, 0])
-        state = _State(
-            progress, Moments(zeros, jnp.zeros_like(points), zeros), jnp.stack([zeros] * 2), zeros
-        )
-        return state, _Memo(labels, jnp.zeros_like(data.weights))
+        moments = Moments(zeros, jnp.zeros_like(points), zeros)
+        rivals = 2 if points.size >= _COSTLY and data.columns > cx.kernels.NARROW else 0
+        memo = _Memo(labels, (labels,) * rivals, (jnp.zeros_like(data.weights),) * (rivals + 1))
+        return _State(progress, moments, jnp.stack([zeros, zeros]), zeros), memo
 
     def measure(self, data: cx.Data, state: _State, memo: _Memo) -> tuple[cx.Measured, _Memo]:
         data = data.against(state.progress.fit.centers)
         hardware, batch = data.layout.hardware, data.tile_rows
         nothing = jax.tree.map(jnp.zeros_like, state.moments)
         is_first = state.progress.fit.iterations == 0
+        wear = _wear(state.moves)
 
         def visit(stripe: cx.Tile, old: _Memo) -> tuple[cx.Measured, _Memo]:
             def examine(memo: _Memo, rows: Int[Array, " batch"]) -> _Memo:
-                found = stripe.pick(rows).nearest
-                return _Memo(*(_put(a, rows, b) for a, b in zip(memo, found, strict=True)))
+                found = stripe.pick(rows).ranking(len(memo.rivals))
+                return jax.tree.map(lambda a, new: cx.kernels.put(a, rows, new), memo, found)
 
             def sums(labels: Int[Array, " rows"], over: cx.kernels.Selection) -> Moments:
                 def add(total: Moments, rows: Int[Array, " batch"]) -> Moments:
                     more = Moments.of_labels(stripe.pick(rows), cx.kernels.take(labels, rows))
                     return jax.tree.map(jnp.add, total, more)
 
-                return over.fold(add, nothing, min(batch, 128))
+                return over.fold(add, nothing, _MOVED_BATCH)
 
-            margins = old.margins * _just_under_one(old.margins) - cx.kernels.take(
-                state.wear, old.labels
-            )
-            due = cx.kernels.select(~(margins > 0), hardware)
-            new = due.fold(examine, _Memo(old.labels, margins), batch)
+            worn = wear(old)
+            safe = functools.reduce(operator.and_, (margin > 0 for margin in worn.margins))
+            new = cx.kernels.select(~safe, hardware).fold(examine, worn, batch)
             moved = cx.kernels.select((new.labels != old.labels) & (stripe.weights > 0), hardware)
             arrived = sums(new.labels, moved)
             left = sums(old.labels, moved._replace(count=jnp.where(is_first, 0, moved.count)))
@@ -103,13 +104,10 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
     ) -> _State:
         moments, peaks = _settle(data, state, total.stats, memo)
         progress = self.plain.advance(data, state.progress, total._replace(stats=moments), memo)
-        centers = progress.fit.centers
-        shift = centers.points - state.progress.fit.centers.points
-        shift = jnp.where(centers.active[:, None], shift, 0)
+        old, new = state.progress.fit.centers, progress.fit.centers
+        shift = jnp.where(new.active[:, None], new.points - old.points, 0)
         moves = jnp.linalg.norm(shift, axis=1) * (1 + cx.kernels.rounding(shift))
-        farthest = jnp.arange(len(moves)) == moves.argmax()
-        others = jnp.where(farthest, jnp.where(farthest, 0, moves).max(), moves.max())
-        return _State(progress, moments.moved(shift), peaks, moves + others)
+        return _State(progress, moments.moved(shift), peaks, moves)
 
     def is_last(self, state: _State) -> Bool[Array, ""]:
         return self.plain.is_last(state.progress)
@@ -136,10 +134,17 @@ def _settle(
     return lax.cond((sizes(moments) * _CANCELLED < peaks).any(), redo, lambda: (moments, peaks))
 
 
-def _put(array: Array, rows: Int[Array, " batch"], values: Array) -> Array:
-    return array.at[rows].set(values, mode="drop", wrap_negative_indices=False)
+def _wear(moves: Float[Array, " k"]) -> Callable[[_Memo], _Memo]:
+    """A function that takes from each margin what these moves may have cost it."""
+    farthest = jnp.arange(len(moves)) == moves.argmax()
+    with_any_other = moves + jnp.where(farthest, jnp.where(farthest, 0, moves).max(), moves.max())
+    down = 1 - float(jnp.finfo(moves.dtype).eps)  # So that rounding never adds to a margin.
+    take = cx.kernels.take
 
+    def wear(memo: _Memo) -> _Memo:
+        losses = [take(moves, memo.labels) + take(moves, rival) for rival in memo.rivals]
+        losses.append(take(with_any_other, memo.labels))
+        pairs = zip(memo.margins, losses, strict=True)
+        return memo._replace(margins=tuple(margin * down - loss for margin, loss in pairs))
 
-def _just_under_one(like: Array) -> float:
-    """A factor that keeps rounding from ever adding to a margin."""
-    return 1 - float(jnp.finfo(like.dtype).eps)
+    return wear

@@ -39,7 +39,7 @@ def _refill(
     data: cx.Data, centers: cx.Centers, moments: Moments
 ) -> tuple[Float[Array, "k d"], Moments]:
     def place(tile: cx.Tile) -> tuple[Array, Array]:
-        labels = tile.nearest.labels
+        labels = tile.nearest
         squares = ((tile.x - centers.points[labels]) ** 2).sum(1)
         return labels, jnp.where(tile.weights > 0, squares, 0)
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -21,11 +22,19 @@ class Moments(NamedTuple):
     @classmethod
     def of_labels(cls, tile: cx.Tile, labels: Int[Array, " rows"]) -> "Moments":
         points = tile.centers.points
-        offsets = tile.x - cx.kernels.take(points, labels)
-        errors = (offsets**2).sum(1, keepdims=True)
-        terms = jnp.concatenate([jnp.ones_like(errors), offsets, errors], 1)
-        sums = tile.sum_by_label(terms, labels, len(points))
-        return cls(sums[:, 0], sums[:, 1:-1], sums[:, -1])
+
+        def total(values: Array) -> Array:
+            return tile.sum_by_label(values, labels, len(points))
+
+        # A narrow table has an array for each column, and a wide one has one for all.
+        offsets = jax.tree.map(
+            lambda x, centers: x - cx.kernels.take(centers, labels),
+            tile.rows.read(tile.rows.stored),
+            cx.kernels.store(points),
+        )
+        errors = sum((a**2).reshape(len(a), -1).sum(1) for a in jax.tree.leaves(offsets))
+        offset = cx.kernels.as_matrix(jax.tree.map(total, offsets))
+        return cls(total(jnp.ones_like(errors)), offset, total(errors))
 
     @classmethod
     def of_pulls(cls, tile: cx.Tile, pulls: Float[Array, "k rows"]) -> "Moments":

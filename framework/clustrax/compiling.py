@@ -1,4 +1,4 @@
-"""Compiling pieces, and control flow that works both on the host and inside a program."""
+"""Compiling functions of pieces."""
 
 import functools
 from collections.abc import Callable
@@ -7,12 +7,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Bool, PRNGKeyArray, PyTree
-
-from clustrax.data import Data
-from clustrax.hooks import Step
-from clustrax.state import Fit
+from jaxtyping import Array, PyTree
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -74,43 +69,11 @@ def call(fn: Callable[..., T], *args: Any) -> T:
     return fn(*args)
 
 
-def is_traced(tree: PyTree) -> bool:
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
+def is_traced(*trees: PyTree) -> bool:
+    """Whether work on these would be traced. Inside `jit`, even work on constants is."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((trees, _probe())))
 
 
-def run(step: Step, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
-    """Run one step from within another."""
-    if step.stepwise and data.layout.stepwise:
-        return step(data, fit, key)
-    return call(step, data, fit, key)
-
-
-def repeat(data: Data, more: Callable[[T], Any], body: Callable[[T], T], state: T) -> T:
-    """`while more(state): state = body(state)`, on the host if the fit is stepwise."""
-    if data.layout.stepwise:
-        while more(state):
-            state = body(state)
-        return state
-    return lax.while_loop(
-        lambda sealed: more(sealed.open()),
-        lambda sealed: Sealed.of(body(sealed.open())),
-        Sealed.of(state),
-    ).open()
-
-
-@compiled
-def choose(condition: Bool[Array, ""], a: Fit, b: Fit) -> Fit:
-    """`a if condition else b`."""
-    one, other = Sealed.of(a), Sealed.of(b)
-    shapes = [[jnp.shape(leaf) for leaf in jax.tree.leaves(fit)] for fit in (one, other)]
-    if one.static != other.static or shapes[0] != shapes[1]:
-        raise ValueError(
-            "Fits can be compared only if they have the same number of slots and end in the same"
-            f" kinds of Assign and Update; got {_describe(a)} and {_describe(b)}."
-        )
-    return jax.tree.map(functools.partial(jnp.where, condition), one, other).open()
-
-
-def _describe(fit: Fit) -> str:
-    assign = "no Assign" if fit.assign is None else type(fit.assign).__name__
-    return f"{len(fit.clusters)} slots with {assign}"
+@jax.jit
+def _probe() -> Array:
+    return jnp.int32(0)

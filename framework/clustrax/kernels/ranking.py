@@ -1,0 +1,129 @@
+"""The nearest point to each row, and how safely it is the nearest.
+
+`argmin` is slow on a CPU and a minimum of integers is fast, so each distance becomes an integer
+key with the point's index in its lowest bits. Rows whose two smallest keys are within the error
+of this get a second look.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+from clustrax.kernels.distances import Targets, as_int, cross_term, rounding, second_look
+from clustrax.kernels.hardware import Hardware
+from clustrax.kernels.rows import Rows
+
+Keys = Int[Array, " rows"]
+
+
+class Ranking(NamedTuple):
+    """Each row's nearest point, the first in a tie, and lower bounds on its lead.
+
+    A lead is another point's distance less the nearest's, not squared. The bounds mean something
+    only if all of a row's are positive.
+    """
+
+    labels: Int[Array, " rows"]
+    rivals: tuple[Int[Array, " rows"], ...]  # The next nearest points.
+    margins: tuple[Float[Array, " rows"], ...]  # The lead over each rival, then over the rest.
+
+
+def rank(rows: Rows, targets: Targets, hardware: Hardware, rivals: int = 0) -> Ranking:
+    """The labels that exact differences give. `rivals` is an even number."""
+    stored, norms, targets = lax.stop_gradient((rows.stored, rows.all_norms, targets))
+    rows = rows._replace(stored=stored, all_norms=norms)
+    points, norms = targets.points, rows.norms
+    index_mask = (1 << (len(points) - 1).bit_length()) - 1
+    relative = 2 * rounding(points) + (index_mask + 1) * float(jnp.finfo(points.dtype).eps)
+
+    if isinstance(stored, tuple):
+        columns = rows.read(stored)
+        terms, unroll, absolute = [points], 8, jnp.zeros((), points.dtype)
+
+        def square(*terms: Array) -> Array:
+            return sum((column - terms[0][i]) ** 2 for i, column in enumerate(columns))
+
+    else:
+        terms, unroll = [cross_term(rows, targets), targets.norms], 16
+        # The error follows |x|² + |c|², and |c|² ≤ 2 |x|² + 2 |x - c|².
+        absolute = 3 * rounding(points) * norms * targets.scale.max()
+
+        def square(*terms: Array) -> Array:
+            return norms + terms[0] + terms[1]
+
+    @jax.jit  # Traced once, however often it is unrolled.
+    def key(index: Array, scale: Array, barred: Array, *terms: Array) -> Keys:
+        return as_int(square(*terms) * scale + barred) & ~index_mask | index
+
+    index = jnp.arange(len(points), dtype=as_int(points).dtype)
+    per_point = (index, targets.scale, targets.barred, *terms)
+    if hardware.is_cpu:
+        keys = _smallest_by_groups(key, per_point, rivals + 2, len(norms), unroll)
+    else:
+        keys = _smallest(jax.vmap(key)(*per_point), rivals + 2)
+
+    def distance(keys: Keys, side: int) -> Float[Array, " rows"]:
+        bound = _as_float(keys & ~index_mask) * (1 + side * relative) + side * absolute
+        return jnp.sqrt(jnp.maximum(bound, 0))
+
+    margins = tuple(distance(other, -1) - distance(keys[0], 1) for other in keys[1:])
+    labels, *others = ((found & index_mask).astype(jnp.int32) for found in keys[:-1])
+    labels = second_look(labels, ~(margins[0] > 0), _first_smallest, rows, targets, hardware)
+    return Ranking(labels, tuple(others), margins)
+
+
+def _first_smallest(distances: Float[Array, "k rows"]) -> Int[Array, " rows"]:
+    return lax.argmin(distances, 0, jnp.int32)
+
+
+def _smallest(keys: Int[Array, "k rows"], count: int) -> list[Keys]:
+    found = [keys.min(0)]
+    while len(found) < count:
+        found.append(jnp.where(keys > found[-1], keys, _infinity(keys)).min(0))
+    return found
+
+
+def _smallest_by_groups(
+    key: Callable[..., Keys], per_point: Sequence[Array], count: int, rows: int, unroll: int
+) -> list[Keys]:
+    """The smallest keys in order, by one vectorized loop over rows for each few points."""
+    k = len(per_point[0])
+    groups = -(-k // unroll)
+    size = -(-k // groups)
+
+    # XLA gives each output a loop of its own, so two keys travel as one complex number.
+    def pack(keys: list[Keys]) -> list[Array]:
+        return [lax.complex(*map(_as_float, keys[i : i + 2])) for i in range(0, count, 2)]
+
+    def unpack(pairs: list[Array]) -> list[Keys]:
+        return [as_int(part) for pair in pairs for part in (pair.real, pair.imag)]
+
+    def body(group: Array, pairs: list[Array]) -> list[Array]:
+        # The last group steps back to fit, and bars the points that it meets again.
+        index, scale, barred, *terms = (
+            lax.dynamic_slice_in_dim(a, group * size, size, allow_negative_indices=False)
+            for a in per_point
+        )
+        barred = jnp.where(index < group * size, jnp.inf, barred)
+        found = unpack(pairs)
+        for point in zip(index, scale, barred, *terms, strict=True):
+            new = key(*point)
+            for place, old in enumerate(found):
+                found[place], new = lax.min(old, new), lax.max(old, new)
+        return pack(found)
+
+    far = pack([jnp.full(rows, _infinity(per_point[0]))] * count)
+    return unpack(lax.fori_loop(jnp.int32(0), jnp.int32(groups), body, far))
+
+
+def _as_float(keys: Array) -> Array:
+    return lax.bitcast_convert_type(keys, np.dtype(f"f{keys.dtype.itemsize}"))
+
+
+def _infinity(keys: Array) -> np.ndarray:
+    return np.array(np.inf, f"f{keys.dtype.itemsize}").view(keys.dtype)

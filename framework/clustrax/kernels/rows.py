@@ -1,0 +1,55 @@
+"""How a table is stored, and windows onto it that read nothing until asked."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Float, Int, PyTree
+
+from clustrax.kernels.hardware import NARROW
+from clustrax.kernels.selection import take
+
+# A narrow table is kept as separate columns, so that loops over its rows vectorize.
+Stored = Float[Array, "n d"] | tuple[Float[Array, " n"], ...]
+
+
+def store(x: Float[Array, "n d"]) -> Stored:
+    return tuple(x.T) if x.shape[1] <= NARROW else x
+
+
+def as_matrix(stored: Stored) -> Float[Array, "n d"]:
+    return jnp.stack(stored).T if isinstance(stored, tuple) else stored
+
+
+class Rows(NamedTuple):
+    """`size` rows of a table from `start` on, or the `picks` among them."""
+
+    stored: Stored
+    all_norms: Float[Array, " n"]  # Squared distances from the origin of the expanded square.
+    start: Int[Array, ""]
+    size: int
+    picks: Int[Array, " rows"] | None = None
+
+    @property
+    def x(self) -> Float[Array, "rows d"]:
+        return as_matrix(self.read(self.stored))
+
+    @property
+    def norms(self) -> Float[Array, " rows"]:
+        return self.read(self.all_norms)
+
+    def read(self, per_row: PyTree) -> PyTree:
+        """These rows' entries of arrays that have one for each row of the table."""
+        if self.picks is not None:
+            rows = self.start + self.picks
+            return jax.tree.map(lambda array: take(array, rows), per_row)
+        return jax.tree.map(
+            lambda array: lax.dynamic_slice_in_dim(
+                array, self.start, self.size, allow_negative_indices=False
+            ),
+            per_row,
+        )
+
+    def pick(self, rows: Int[Array, " m"]) -> "Rows":
+        return self._replace(picks=rows if self.picks is None else take(self.picks, rows))
