@@ -12,6 +12,10 @@ from jaxtyping import Array, PyTree
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# A CPU tile is sized for one core's cache, and threads of ours fill the other cores. Splitting
+# its small operations further made them up to four times slower. Products stay multi-threaded.
+ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
 
 @jax.tree_util.register_pytree_node_class
 class Sealed(Generic[T]):
@@ -54,11 +58,13 @@ def compiled(fn: Callable[P, T]) -> Callable[P, T]:
         return Sealed.of(fn(*args, **kwargs))
 
     del sealed_fn.__wrapped__
-    program = jax.jit(sealed_fn)
+    # Only an outermost program may have options.
+    inner, outermost = jax.jit(sealed_fn), jax.jit(sealed_fn, compiler_options=ONE_CORE)
 
     @functools.wraps(fn)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        return program(Sealed.of((args, kwargs))).open()
+        arguments = Sealed.of((args, kwargs))
+        return (inner if is_traced(arguments) else outermost)(arguments).open()
 
     return call
 

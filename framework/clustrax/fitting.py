@@ -199,7 +199,10 @@ def _to_host(model: Model, weights: np.ndarray) -> Model:
     labels = model.labels[: len(weights)]
     k = int((fit.centers.active & (fit.clusters == np.arange(len(fit.clusters)))).sum())
     used = np.zeros(k, bool)
-    used[labels if weights.all() else labels[weights > 0]] = True
+    counted = labels if weights.all() else labels[weights > 0]
+    used[counted[::61]] = True  # A sample nearly always settles it.
+    if not used.all():
+        used[counted] = True
     if not used.all():
         warnings.warn(
             f"Number of distinct clusters ({used.sum()}) found smaller than n_clusters ({k})."

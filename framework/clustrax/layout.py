@@ -42,13 +42,13 @@ class Layout:
     def plan(cls, n: int, d: int, k: int, hardware: Hardware, *, traced: bool = False) -> "Layout":
         """The layout for n rows of d columns and about k clusters."""
         rows = _round_up(n, max(_GRAIN, 2 ** (n.bit_length() - 4)))  # Eight sizes an octave.
-        passes = 0 if traced else rows * (k + 16) * (d + 8) // hardware.stepwise_work
+        length = 0 if traced else hardware.length(rows, d, k)
         if not hardware.is_cpu:
-            return cls(hardware, rows, passes > 0, 1, rows)
-        lanes = max(1, min(cores(), 2 * math.isqrt(passes), rows // _LANE_GRAIN))
+            return cls(hardware, rows, length > 0, 1, rows)
+        lanes = max(1, min(cores(), 2 * math.isqrt(length), rows // _LANE_GRAIN))
         if lanes > 1:
             rows = _round_up(rows, lanes * (_LANE_GRAIN if rows > _LONGEST_STRIPE else _GRAIN))
-        return cls(hardware, rows, passes > 0, lanes, _divisor(rows // lanes, _LONGEST_STRIPE))
+        return cls(hardware, rows, length > 0, lanes, _divisor(rows // lanes, _LONGEST_STRIPE))
 
     def tile(self, at_most: int) -> int:
         """The longest tile of at most this many rows that fills a stripe evenly."""

@@ -14,16 +14,13 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, PyTree
 
-from clustrax.compiling import Sealed, compiled
+from clustrax.compiling import ONE_CORE, Sealed, compiled
 from clustrax.data import Data
 from clustrax.engine.threads import thread_pool
 from clustrax.registry import plugins
 
 State = TypeVar("State")
 Result = TypeVar("Result")
-
-# Each lane has a core. Splitting its small operations over the others only moves data around.
-_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
 
 
 class Loop(eqx.Module, Generic[State, Result]):
@@ -53,25 +50,47 @@ class Loop(eqx.Module, Generic[State, Result]):
     def finish(self, data: Data, state: State, total: PyTree, memo: PyTree) -> Result:
         """The result."""
 
-    def run(self, data: Data, *args: Any, task: str, passes: int | None = None) -> Result:
-        """Run to the end. Observers are told the `task`, and the number of `passes` if known."""
-        if data.layout.stepwise:
+    def run(
+        self,
+        data: Data,
+        *args: Any,
+        task: str,
+        passes: int | None = None,
+        points: int | None = None,
+    ) -> Result:
+        """Run to the end.
+
+        Args:
+            task: What observers call this loop.
+            passes: How many there will be, if that is known.
+            points: How many a pass meets, if far fewer than the clusters. Short passes are not
+                worth steering.
+        """
+        layout = data.layout
+        if layout.stepwise and (
+            points is None or layout.hardware.length(layout.rows, data.columns, points) > 0
+        ):
             return _run_stepwise(self, data, args, task, passes)
-        state, memo = self.start(data, *args)
-        measure = jax.jit(lambda state, memo: self.measure(data, state, memo))
+        return _run_at_once(self, data, args)
 
-        def body(carry: tuple) -> tuple:
-            state, _, memo, _ = carry
-            total, memo = measure(state, memo)
-            last = self.is_last(state)
-            state = lax.cond(
-                last, lambda: state, lambda: self.advance(data, state, total, lambda: memo)
-            )
-            return state, total, memo, last
 
-        total = jax.tree.map(jnp.zeros_like, measure.eval_shape(state, memo)[0])
-        carry = lax.while_loop(lambda c: ~c[3], body, (state, total, memo, jnp.bool(False)))
-        return self.finish(data, *carry[:3])
+@compiled
+def _run_at_once(loop: Loop[State, Result], data: Data, args: tuple) -> Result:
+    state, memo = loop.start(data, *args)
+    measure = jax.jit(lambda state, memo: loop.measure(data, state, memo))
+
+    def body(carry: tuple) -> tuple:
+        state, _, memo, _ = carry
+        total, memo = measure(state, memo)
+        last = loop.is_last(state)
+        state = lax.cond(
+            last, lambda: state, lambda: loop.advance(data, state, total, lambda: memo)
+        )
+        return state, total, memo, last
+
+    total = jax.tree.map(jnp.zeros_like, measure.eval_shape(state, memo)[0])
+    carry = lax.while_loop(lambda carry: ~carry[3], body, (state, total, memo, jnp.bool(False)))
+    return loop.finish(data, *carry[:3])
 
 
 def _run_stepwise(
@@ -112,7 +131,7 @@ def _start(loop: Loop, data: Data, args: tuple) -> tuple:
     return state, loop.is_last(state), memos, [jnp.int32(lane) for lane in range(lanes)]
 
 
-@functools.partial(jax.jit, donate_argnames="memo", compiler_options=_ONE_CORE)
+@functools.partial(jax.jit, donate_argnames="memo", compiler_options=ONE_CORE)
 def _measure(sealed: Sealed, lane: Array, state: PyTree, memo: PyTree) -> tuple:
     loop, data = sealed.open()
     return loop.measure(dataclasses.replace(data, lane=lane), state, memo)

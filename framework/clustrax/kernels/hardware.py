@@ -21,6 +21,10 @@ class Hardware:
     min_tile_rows: int
     stepwise_work: int
 
+    def length(self, rows: int, d: int, k: int) -> int:
+        """How long a pass over rows of d columns and k centers is, in units of `stepwise_work`."""
+        return rows * (k + 16) * (d + 8) // self.stepwise_work
+
     def tile_rows(self, d: int, k: int) -> int:
         """Rows in a tile of d columns that meets k centers."""
         # A CPU meets the centers a few at a time, and narrow rows keep no distances.
@@ -29,5 +33,5 @@ class Hardware:
 
 
 # A CPU tile stays in one core's cache; an accelerator's is large enough to hide kernel launches.
-CPU = Hardware(is_cpu=True, tile_elements=2**14, min_tile_rows=256, stepwise_work=2**24)
+CPU = Hardware(is_cpu=True, tile_elements=2**14, min_tile_rows=256, stepwise_work=2**25)
 ACCELERATOR = Hardware(is_cpu=False, tile_elements=2**24, min_tile_rows=256, stepwise_work=2**37)

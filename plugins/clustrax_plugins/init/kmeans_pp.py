@@ -59,7 +59,8 @@ class KMeansPP(cx.Init, cx.Loop[_Round, cx.Centers]):
         self.trials = cx.settings.count("trials", default if trials is None else trials)
 
     def seed(self, data: cx.Data, key: PRNGKeyArray) -> cx.Centers:
-        return self.run(in_own_order(data), key, task="Seeding", passes=self.n_clusters)
+        data = in_own_order(data)
+        return self.run(data, key, task="Seeding", passes=self.n_clusters, points=1 + self.trials)
 
     def start(self, data: cx.Data, key: PRNGKeyArray) -> tuple[_Round, _Memo]:  # type: ignore[override]
         n, k = data.layout.rows, self.n_clusters

@@ -1,0 +1,33 @@
+"""Print what one import and one fit cost in a new process: first_call.py MODULE X.npy K."""
+
+import importlib
+import json
+import sys
+import threading
+import time
+
+import numpy as np
+import psutil
+
+module, path, k = sys.argv[1:]
+X = np.load(path)
+start = time.perf_counter()
+KMeans = importlib.import_module(module).KMeans
+imported = time.perf_counter()
+
+process, done = psutil.Process(), threading.Event()
+memory = [process.memory_info().rss]
+
+
+def watch() -> None:
+    while not done.wait(0.002):
+        memory.append(process.memory_info().rss)
+
+
+threading.Thread(target=watch).start()
+try:
+    KMeans(int(k), random_state=0).fit(X)
+finally:
+    done.set()
+fit = time.perf_counter() - imported
+print(json.dumps({"import": imported - start, "fit": fit, "memory": max(memory) - memory[0]}))

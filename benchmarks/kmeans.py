@@ -1,0 +1,184 @@
+"""Time k-means beside its peers, and print Markdown tables.
+
+    python benchmarks/kmeans.py [--seeds 5] [--only fit lloyd predict cold] [WORKLOAD ...]
+
+Libraries take turns on the same array, through the call a user makes, with default settings.
+Exits with 1 if the headline target is missed.
+"""
+
+import argparse
+import importlib.util
+import json
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+import joblib
+import numpy as np
+
+import workloads
+
+# The module of each library's KMeans, and its distribution.
+ESTIMATORS = {
+    "clustrax": "clustrax",
+    "scikit-learn": "sklearn.cluster",
+    "scikit-learn-intelex": "sklearnex.cluster",
+}
+ESTIMATORS = {n: m for n, m in ESTIMATORS.items() if importlib.util.find_spec(m.split(".")[0])}
+LLOYD_ITERATIONS = 30
+
+
+def estimator(library: str) -> type:
+    return importlib.import_module(ESTIMATORS[library]).KMeans
+
+
+def sse(X: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> float:
+    """Measured here in float64, so that no library marks its own work."""
+    parts = (slice(i, i + 8192) for i in range(0, len(X), 8192))
+    return sum(((X[p] - centers[labels[p]].astype(np.float64)) ** 2).sum() for p in parts)
+
+
+def race(calls: dict[str, Callable[[int], object]], seeds: int, judge: Callable) -> dict:
+    """Each call's median seconds and mean judgement, after a call to warm up."""
+    results: dict[str, list] = {name: [] for name in calls}
+    for seed in [seeds, *range(seeds)]:
+        for name, call in calls.items():
+            time.sleep(0.02)  # The last library's threads stop spinning.
+            start = time.perf_counter()
+            result = call(seed)
+            results[name].append((time.perf_counter() - start, judge(result)))
+    return {
+        name: (statistics.median(t for t, _ in runs[1:]), statistics.mean(q for _, q in runs[1:]))
+        for name, runs in results.items()
+    }
+
+
+def standing(results: dict) -> tuple[dict[str, str], float, float]:
+    """Table cells, our speed-up over the fastest peer, and our SSE over that peer's."""
+    (seconds, quality), *peers = results.values()
+    peer_seconds, peer_quality = min(peers)
+    cells = {name: f"{1000 * t:,.{1 if t < 0.1 else 0}f}" for name, (t, _) in results.items()}
+    cells["speed-up"] = f"{peer_seconds / seconds:.2f}"
+    return cells, peer_seconds / seconds, quality / peer_quality
+
+
+def time_fit(X: np.ndarray, k: int, seeds: int) -> dict:
+    def fit(library: str, seed: int) -> object:
+        return estimator(library)(k, random_state=seed).fit(X)
+
+    calls = {library: partial(fit, library) for library in ESTIMATORS}
+    return race(calls, seeds, lambda model: sse(X, model.cluster_centers_, model.labels_))
+
+
+def time_lloyd(X: np.ndarray, k: int, seeds: int) -> dict:
+    """The same iterations from the same random rows, and the final labels."""
+    distinct = np.unique(X[:: max(1, len(X) // 5000)], axis=0)
+    starts = [np.random.default_rng(s).choice(distinct, k, replace=False) for s in range(seeds + 1)]
+
+    def fit(library: str, seed: int) -> tuple:
+        settings = {"init": starts[seed].copy(), "max_iter": LLOYD_ITERATIONS, "tol": 0}
+        model = estimator(library)(k, **settings).fit(X)
+        return model.cluster_centers_, model.labels_
+
+    def fit_faiss(seed: int) -> tuple:
+        import faiss
+
+        limits = {"max_points_per_centroid": len(X), "min_points_per_centroid": 1}
+        model = faiss.Kmeans(X.shape[1], k, niter=LLOYD_ITERATIONS, **limits)
+        model.train(X, init_centroids=starts[seed])
+        return model.centroids, model.assign(X)[1]
+
+    calls = {library: partial(fit, library) for library in ESTIMATORS}
+    if X.dtype == np.float32 and importlib.util.find_spec("faiss"):
+        calls["faiss"] = fit_faiss
+    return race(calls, seeds, lambda result: sse(X, *result))
+
+
+def time_predict(X: np.ndarray, k: int, seeds: int) -> dict:
+    settings = {"init": X[:: len(X) // k][:k], "max_iter": 3}
+    models = {name: estimator(name)(k, **settings).fit(X) for name in ("clustrax", "scikit-learn")}
+    calls = {name: lambda _, m=m: (m.cluster_centers_, m.predict(X)) for name, m in models.items()}
+    return race(calls, seeds, lambda result: sse(X, *result))
+
+
+def first_call(library: str, X: np.ndarray, k: int) -> dict:
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := Path(folder, "X.npy"), X)
+        script = Path(__file__).with_name("first_call.py")
+        command = [sys.executable, script, ESTIMATORS[library], path, str(k)]
+        return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+
+
+def cold_row(X: np.ndarray, k: int) -> dict[str, str]:
+    ours, theirs = (first_call(library, X, k) for library in ("clustrax", "scikit-learn"))
+    return {
+        "X, MB": f"{X.nbytes / 1e6:,.0f}",
+        "import, s": f"{ours['import']:.1f} ({theirs['import']:.1f})",
+        "first fit, s": f"{ours['fit']:.1f} ({theirs['fit']:.2f})",
+        "peak memory, MB": f"{ours['memory'] / 1e6:,.0f} ({theirs['memory'] / 1e6:,.0f})",
+    }
+
+
+def print_table(title: str, rows: list[dict[str, str]]) -> None:
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    print(f"\n### {title}\n\n| {' | '.join(columns)} |\n| --- |{' ---: |' * (len(columns) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(row.get(column, '-') for column in columns)} |", flush=True)
+
+
+RACES = {
+    "fit": ("Warm default fit, ms", time_fit),
+    "lloyd": (f"{LLOYD_ITERATIONS} iterations from the same centers, ms", time_lloyd),
+    "predict": ("predict, ms", time_predict),
+}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", metavar="WORKLOAD", default=list(workloads.ALL))
+    parser.add_argument("--seeds", type=int, default=5, help="more are used for quick fits")
+    parser.add_argument("--only", nargs="+", choices=[*RACES, "cold"], default=[*RACES, "cold"])
+    args = parser.parse_args()
+
+    versions = ", ".join(f"{name} {version(name)}" for name in ("jax", *ESTIMATORS))
+    print(f"{joblib.cpu_count()} cores, Python {platform.python_version()}, {versions}")
+    tables = {}
+    for name in args.names:
+        try:
+            tables[name] = workloads.ALL[name].load(), workloads.ALL[name].k
+        except FileNotFoundError:
+            print(f"Skipping {name}: set CLUSTRAX_DATA to the folder that holds it.")
+
+    met = True
+    for part in (part for part in RACES if part in args.only):
+        title, timer = RACES[part]
+        rows, speedups = [], []
+        for name, (X, k) in tables.items():
+            # Iterations and SSE vary by seed, so quick fits get more of them.
+            is_quick = part == "fit" and X.size * k < 3e7
+            cells, speedup, quality = standing(timer(X, k, args.seeds * (8 if is_quick else 1)))
+            shape = {"workload": name, "n × d, k": f"{len(X):,} × {X.shape[1]}, {k}"}  # noqa: RUF001
+            rows.append(shape | cells | {"SSE ratio": f"{quality:.4f}"})
+            if name in workloads.HEADLINE:
+                speedups.append(speedup)
+                met &= part != "fit" or (speedup >= 1 and quality <= 1.005)
+        print_table(title, rows)
+        if speedups:
+            mean = statistics.geometric_mean(speedups)
+            print(f"\nHeadline workloads: geometric mean {mean:.2f}, least {min(speedups):.2f}.")
+            met &= part != "fit" or mean >= 2
+    if "cold" in args.only:
+        rows = [{"workload": name} | cold_row(X, k) for name, (X, k) in tables.items()]
+        print_table("A new process (scikit-learn in brackets)", rows)
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,77 @@
+"""The tables that k-means is timed on."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.datasets import load_digits, load_iris, load_sample_image
+from sklearn.feature_extraction.image import extract_patches_2d
+
+DATA = Path(os.environ.get("CLUSTRAX_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+class Workload(NamedTuple):
+    make: Callable[[], np.ndarray]
+    k: int
+    dtype: str = "float32"
+
+    def load(self) -> np.ndarray:
+        return np.ascontiguousarray(self.make(), self.dtype)
+
+
+def pixels() -> np.ndarray:
+    return load_sample_image("china.jpg").reshape(-1, 3) / 255
+
+
+def patches() -> np.ndarray:
+    photo = load_sample_image("china.jpg")
+    chosen = extract_patches_2d(photo, (8, 8), max_patches=100_000, random_state=0)
+    return chosen.reshape(len(chosen), -1) / 255
+
+
+def birch1() -> np.ndarray:
+    return np.loadtxt(DATA / "labelled/birch1.csv.gz", delimiter=",", skiprows=1)[:, :2]
+
+
+def skin() -> np.ndarray:
+    return np.loadtxt(DATA / "raw/Skin_NonSkin.txt.gz")[:, :3]
+
+
+def mixture(n: int, d: int, k: int) -> np.ndarray:
+    """3k overlapping unit Gaussians in a subspace of up to 12 dimensions, plus noise."""
+    random, rank = np.random.default_rng(0), min(d, 12)
+    means = 2 * random.normal(size=(3 * k, rank))
+    latent = means[random.integers(3 * k, size=n)] + random.normal(size=(n, rank))
+    basis = np.linalg.qr(random.normal(size=(d, rank)))[0]
+    return latent @ basis.T + 0.1 * random.normal(size=(n, d))
+
+
+def noise(n: int, d: int) -> np.ndarray:
+    return np.random.default_rng(0).normal(size=(n, d))
+
+
+def _mixture(n: int, d: int, k: int, dtype: str = "float32") -> Workload:
+    return Workload(partial(mixture, n, d, k), k, dtype)
+
+
+HEADLINE = {
+    "pixels": Workload(pixels, 16),
+    "patches": Workload(patches, 256),
+    "birch1": Workload(birch1, 100),
+    "skin": Workload(skin, 8),
+    "mixture-8": _mixture(1_000_000, 8, 32),
+    "mixture-32": _mixture(200_000, 32, 64),
+    "mixture-128": _mixture(100_000, 128, 256),
+    "mixture-768": _mixture(50_000, 768, 100),
+    "pixels-f64": Workload(pixels, 16, "float64"),
+    "mixture-32-f64": _mixture(200_000, 32, 64, "float64"),
+}
+OTHERS = {
+    "noise": Workload(partial(noise, 50_000, 64), 50),
+    "iris": Workload(lambda: load_iris().data, 3, "float64"),
+    "digits": Workload(lambda: load_digits().data, 10, "float64"),
+}
+ALL = HEADLINE | OTHERS

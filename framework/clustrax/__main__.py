@@ -1,0 +1,3 @@
+from clustrax.cli import app
+
+app(prog_name="clustrax")

@@ -1,0 +1,79 @@
+"""Pictures as arrays, to and from files."""
+
+import io
+import os
+import tempfile
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import UInt, UInt8
+from PIL import Image, ImageCms, ImageOps
+
+
+class Picture(NamedTuple):
+    colors: UInt[np.ndarray, "height width channels"]  # Gray, of 8 or 16 bits, or RGB.
+    alpha: UInt8[np.ndarray, "height width"] | None
+    profile: bytes | None  # The ICC profile that says what the numbers mean.
+
+
+def read(path: Path) -> Picture:
+    """The picture as a viewer shows it."""
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path) as file,
+        ):
+            # A camera's MPO file is one photo and its previews.
+            if getattr(file, "n_frames", 1) > 1 and file.format not in ("MPO", "PSD"):
+                raise ValueError("it has several frames; save the one you want as a still image")
+            return _as_arrays(ImageOps.exif_transpose(file))
+    except (OSError, ValueError, Image.DecompressionBombError, ImageCms.PyCMSError) as error:
+        raise ValueError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from error
+
+
+def _as_arrays(image: Image.Image) -> Picture:
+    profile = image.info.get("icc_profile")
+    if image.mode.startswith(("I", "F")):  # `convert` would clip these at 255.
+        gray = np.asarray(image)
+        if image.mode == "F" or gray.min() < 0 or gray.max() >= 2**16:
+            raise ValueError("its pixels are floats or exceed 16 bits, which a PNG cannot hold")
+        if "transparency" in image.info:
+            alpha = np.where(gray == image.info["transparency"], 0, 255).astype(np.uint8)
+            return Picture(np.rint(gray / 257).astype(np.uint8)[..., None], alpha, profile)
+        return Picture(gray.astype(np.uint16)[..., None], None, profile)
+    if image.mode in ("CMYK", "LAB"):  # Their profiles do not describe the RGB that we write.
+        if profile and image.mode == "CMYK":
+            source, target = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, source, target, outputMode="RGB") or image
+        image, profile = image.convert("RGB"), None
+    mode = "L" if Image.getmodebase(image.mode) == "L" else "RGB"
+    if not image.has_transparency_data:
+        return Picture(np.atleast_3d(image.convert(mode)), None, profile)
+    pixels = np.asarray(image.convert(mode + "A"))
+    return Picture(pixels[..., :-1], pixels[..., -1], profile)
+
+
+def check_output(out: Path, source: Path) -> None:
+    """Find out before the work whether `out` can be written."""
+    if out.suffix.lower() != ".png":
+        raise ValueError(f"--out must name a .png file, which keeps colors exact; got {out}.")
+    if out.exists() and source.exists() and out.samefile(source):
+        raise ValueError(f"--out would overwrite the input, {source}. Choose another name.")
+    try:
+        tempfile.TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise ValueError(f"Cannot write to {out.parent}: {error.strerror}") from error
+
+
+def write(picture: Picture, out: Path) -> None:
+    """Write a PNG whole or not at all."""
+    colors, alpha, profile = picture
+    pixels = colors if alpha is None else np.dstack([colors, alpha])
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    with tempfile.TemporaryDirectory(dir=out.parent) as folder:
+        image.save(draft := Path(folder, "draft.png"), icc_profile=profile)
+        os.replace(draft, out)
