@@ -24,7 +24,8 @@ from clustrax.engine.iterate import Iterate, require
 from clustrax.engine.staging import stage
 from clustrax.hooks import Init, Step, Transform
 from clustrax.layout import Layout
-from clustrax.model import Model, Rule
+from clustrax.model import Model
+from clustrax.placing import Rule
 from clustrax.registry import plugins
 from clustrax.space import Space
 from clustrax.state import Fit, Status

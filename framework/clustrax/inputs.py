@@ -41,8 +41,9 @@ def as_table(X: Any, name: str = "X") -> Table:
 
 def check_finite(X: Table, name: str = "X") -> None:
     """Name the first NaN or infinity. Traced values cannot be checked."""
-    if isinstance(X, jax.core.Tracer) or is_finite(X):
-        return
+    with np.errstate(invalid="ignore"), jax.ensure_compile_time_eval():
+        if isinstance(X, jax.core.Tracer) or (np.isfinite(X.min()) and np.isfinite(X.max())):
+            return
     X = np.asarray(X)
     row, column = np.unravel_index(np.isfinite(X).argmin(), X.shape)
     what = "NaN" if np.isnan(X[row, column]) else "infinity"
@@ -50,11 +51,6 @@ def check_finite(X: Table, name: str = "X") -> None:
         f"{name} contains {what} at row {row}, column {column} (counting from 0)."
         " Fill in or drop such values first."
     )
-
-
-def is_finite(X: Table) -> bool:
-    with np.errstate(invalid="ignore"), jax.ensure_compile_time_eval():
-        return bool(np.isfinite(X.min()) and np.isfinite(X.max()))
 
 
 def _needs_no_conversion(X: Any) -> bool:

@@ -13,10 +13,14 @@ from clustrax.kernels import ACCELERATOR, CPU, Hardware
 T = TypeVar("T")
 
 
+def hardware_of(X: Table) -> Hardware:
+    return CPU if device_of(X).platform == "cpu" else ACCELERATOR
+
+
 def on_device_of(X: Table, fn: Callable[[Hardware], T]) -> T:
     """`fn(hardware)`. A traced array has no device yet, so the choice is left to the compiler."""
     if not isinstance(X, jax.core.Tracer):
-        return fn(CPU if device_of(X).platform == "cpu" else ACCELERATOR)
+        return fn(hardware_of(X))
     return lax.platform_dependent(
         cpu=lambda: Sealed.of(fn(CPU)), default=lambda: Sealed.of(fn(ACCELERATOR))
     ).open()

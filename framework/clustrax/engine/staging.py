@@ -49,7 +49,7 @@ def _stage_on_host(X: np.ndarray, weights: np.ndarray, layout: Layout, dtype: np
     step = max(1, _CHUNK // d)
     chunks = [slice(i, min(i + step, n)) for i in range(0, n, step)]
     order: Any = "F" if d <= NARROW else "C"
-    rows = _aligned_zeros(layout.rows * d, dtype).reshape(-1, d, order=order)
+    rows = aligned_zeros(layout.rows * d, dtype).reshape(-1, d, order=order)
 
     def extent(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
         x = X[chunk] if everyone else X[chunk][weights[chunk] > 0]
@@ -70,14 +70,14 @@ def _stage_on_host(X: np.ndarray, weights: np.ndarray, layout: Layout, dtype: np
             check_finite(X)
         frame = Frame.around(low, high)
         list(each(copy, chunks))
-    padded = _aligned_zeros(layout.rows, dtype)
+    padded = aligned_zeros(layout.rows, dtype)
     padded[:n] = weights
     if not layout.stepwise:  # The one call that follows sends them.
         return store(rows), padded, frame
     return jax.device_put((store(rows), padded, frame), device_of(X), may_alias=True)
 
 
-def _aligned_zeros(count: int, dtype: np.dtype) -> Any:
+def aligned_zeros(count: int, dtype: np.dtype) -> Any:
     """JAX's CPU back end adopts memory that starts on a 64-byte line, and copies any other."""
     size = count * dtype.itemsize
     memory = np.zeros(size + 64, np.uint8)

@@ -25,6 +25,10 @@ class Hardware:
         """How long a pass over rows of d columns and k centers is, in units of `stepwise_work`."""
         return rows * (k + 16) * (d + 8) // self.stepwise_work
 
+    def chunk_rows(self, width: int) -> int:
+        """Rows to send to the device in one call, if each has this many values in and out."""
+        return max(32 * self.tile_elements // max(width, 8), self.min_tile_rows)
+
     def tile_rows(self, d: int, k: int) -> int:
         """Rows in a tile of d columns that meets k centers."""
         # A CPU meets the centers a few at a time, and narrow rows keep no distances.

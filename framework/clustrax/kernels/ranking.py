@@ -12,13 +12,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float, Float32, Int
 
 from clustrax.kernels.distances import Targets, as_int, cross_term, rounding, second_look
 from clustrax.kernels.hardware import Hardware
 from clustrax.kernels.rows import Rows
 
 Keys = Int[Array, " rows"]
+
+_KEY = np.finfo(np.float32)  # Also for float64: few CPUs have a vector minimum of 64-bit integers.
+_INFINITY = np.float32(np.inf).view(np.int32)
 
 
 class Ranking(NamedTuple):
@@ -30,7 +33,7 @@ class Ranking(NamedTuple):
 
     labels: Int[Array, " rows"]
     rivals: tuple[Int[Array, " rows"], ...]  # The next nearest points.
-    margins: tuple[Float[Array, " rows"], ...]  # The lead over each rival, then over the rest.
+    margins: tuple[Float32[Array, " rows"], ...]  # The lead over each rival, then over the rest.
 
 
 def rank(rows: Rows, targets: Targets, hardware: Hardware, rivals: int = 0) -> Ranking:
@@ -39,11 +42,11 @@ def rank(rows: Rows, targets: Targets, hardware: Hardware, rivals: int = 0) -> R
     rows = rows._replace(stored=stored, all_norms=norms)
     points, norms = targets.points, rows.norms
     index_mask = (1 << (len(points) - 1).bit_length()) - 1
-    relative = 2 * rounding(points) + (index_mask + 1) * float(jnp.finfo(points.dtype).eps)
+    relative = 2 * rounding(points) + (index_mask + 5) * float(_KEY.eps)
 
     if isinstance(stored, tuple):
         columns = rows.read(stored)
-        terms, unroll, absolute = [points], 8, jnp.zeros((), points.dtype)
+        terms, unroll, absolute = [points], 8, 0
 
         def square(*terms: Array) -> Array:
             return sum((column - terms[0][i]) ** 2 for i, column in enumerate(columns))
@@ -58,9 +61,9 @@ def rank(rows: Rows, targets: Targets, hardware: Hardware, rivals: int = 0) -> R
 
     @jax.jit  # Traced once, however often it is unrolled.
     def key(index: Array, scale: Array, barred: Array, *terms: Array) -> Keys:
-        return as_int(square(*terms) * scale + barred) & ~index_mask | index
+        return as_int((square(*terms) * scale + barred).astype(jnp.float32)) & ~index_mask | index
 
-    index = jnp.arange(len(points), dtype=as_int(points).dtype)
+    index = jnp.arange(len(points), dtype=jnp.int32)
     per_point = (index, targets.scale, targets.barred, *terms)
     if hardware.is_cpu:
         keys = _smallest_by_groups(key, per_point, rivals + 2, len(norms), unroll)
@@ -68,11 +71,13 @@ def rank(rows: Rows, targets: Targets, hardware: Hardware, rivals: int = 0) -> R
         keys = _smallest(jax.vmap(key)(*per_point), rivals + 2)
 
     def distance(keys: Keys, side: int) -> Float[Array, " rows"]:
-        bound = _as_float(keys & ~index_mask) * (1 + side * relative) + side * absolute
+        bound = _as_float(keys & ~index_mask) * (1 + side * relative) + side * (
+            jnp.float32(absolute) + _KEY.tiny
+        )
         return jnp.sqrt(jnp.maximum(bound, 0))
 
     margins = tuple(distance(other, -1) - distance(keys[0], 1) for other in keys[1:])
-    labels, *others = ((found & index_mask).astype(jnp.int32) for found in keys[:-1])
+    labels, *others = (found & index_mask for found in keys[:-1])
     labels = second_look(labels, ~(margins[0] > 0), _first_smallest, rows, targets, hardware)
     return Ranking(labels, tuple(others), margins)
 
@@ -84,7 +89,7 @@ def _first_smallest(distances: Float[Array, "k rows"]) -> Int[Array, " rows"]:
 def _smallest(keys: Int[Array, "k rows"], count: int) -> list[Keys]:
     found = [keys.min(0)]
     while len(found) < count:
-        found.append(jnp.where(keys > found[-1], keys, _infinity(keys)).min(0))
+        found.append(jnp.where(keys > found[-1], keys, _INFINITY).min(0))
     return found
 
 
@@ -117,13 +122,9 @@ def _smallest_by_groups(
                 found[place], new = lax.min(old, new), lax.max(old, new)
         return pack(found)
 
-    far = pack([jnp.full(rows, _infinity(per_point[0]))] * count)
+    far = pack([jnp.full(rows, _INFINITY)] * count)
     return unpack(lax.fori_loop(jnp.int32(0), jnp.int32(groups), body, far))
 
 
 def _as_float(keys: Array) -> Array:
-    return lax.bitcast_convert_type(keys, np.dtype(f"f{keys.dtype.itemsize}"))
-
-
-def _infinity(keys: Array) -> np.ndarray:
-    return np.array(np.inf, f"f{keys.dtype.itemsize}").view(keys.dtype)
+    return lax.bitcast_convert_type(keys, jnp.float32)

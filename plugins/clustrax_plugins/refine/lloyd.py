@@ -23,7 +23,7 @@ from clustrax_plugins.stop.no_change import NoChange
 from clustrax_plugins.update.mean import Mean
 from clustrax_plugins.update.moments import Moments
 
-_FEW_ROWS = 2048  # Up to here, keeping margins costs more than it saves.
+_FEW_ROWS = 512  # Up to here, keeping margins costs more than it saves.
 _COSTLY = 2**11  # From this many center coordinates, margins over the two nearest rivals pay.
 _MOVED_BATCH = 256
 _CANCELLED = 16  # A running sum that shrinks this many times has lost digits, and is redone.
@@ -67,7 +67,9 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
         zeros = jnp.zeros_like(points[:, 0])
         moments = Moments(zeros, jnp.zeros_like(points), zeros)
         rivals = 2 if points.size >= _COSTLY and data.columns > cx.kernels.NARROW else 0
-        memo = _Memo(labels, (labels,) * rivals, (jnp.zeros_like(data.weights),) * (rivals + 1))
+        memo = _Memo(
+            labels, (labels,) * rivals, (jnp.zeros(len(labels), jnp.float32),) * (rivals + 1)
+        )
         return _State(progress, moments, jnp.stack([zeros, zeros]), zeros), memo
 
     def measure(self, data: cx.Data, state: _State, memo: _Memo) -> tuple[cx.Measured, _Memo]:
@@ -75,7 +77,7 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
         hardware, batch = data.layout.hardware, data.tile_rows
         nothing = jax.tree.map(jnp.zeros_like, state.moments)
         is_first = state.progress.fit.iterations == 0
-        wear = _wear(state.moves)
+        wear = _wear(state.moves.astype(jnp.float32))
 
         def visit(stripe: cx.Tile, old: _Memo) -> tuple[cx.Measured, _Memo]:
             def examine(memo: _Memo, rows: Int[Array, " batch"]) -> _Memo:
@@ -106,7 +108,9 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
         progress = self.plain.advance(data, state.progress, total._replace(stats=moments), memo)
         old, new = state.progress.fit.centers, progress.fit.centers
         shift = jnp.where(new.active[:, None], new.points - old.points, 0)
-        moves = jnp.linalg.norm(shift, axis=1) * (1 + cx.kernels.rounding(shift))
+        moves = jnp.linalg.norm(shift, axis=1) * (
+            1 + cx.kernels.rounding(shift.astype(jnp.float32))
+        )
         return _State(progress, moments.moved(shift), peaks, moves)
 
     def is_last(self, state: _State) -> Bool[Array, ""]:

@@ -1,0 +1,154 @@
+"""Placing new rows among fitted clusters."""
+
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+import clustrax.kernels as kernels
+from clustrax.compiling import ONE_CORE, Sealed, is_traced
+from clustrax.data import Data, Tile
+from clustrax.engine.devices import hardware_of, on_device_of
+from clustrax.engine.staging import aligned_zeros
+from clustrax.engine.threads import thread_pool
+from clustrax.inputs import Table, check_finite, check_memory, computing_in, device_of
+from clustrax.layout import Layout, cores
+from clustrax.space import Space
+from clustrax.state import Centers, Fit
+
+
+class Rule(eqx.Module):
+    """All that is needed to place new rows."""
+
+    space: Space
+    fit: Fit  # Without its labels.
+
+    @property
+    def is_first(self) -> Array:
+        """Which slots stand for a cluster."""
+        clusters = self.fit.clusters
+        return self.fit.centers.active & (clusters == jnp.arange(len(clusters), dtype=jnp.int32))
+
+    @property
+    def numbers(self) -> Int[Array, " k"]:
+        """Each slot's cluster, numbered from 0 without gaps."""
+        return (jnp.cumsum(self.is_first, dtype=jnp.int32) - 1).clip(0)[self.fit.clusters]
+
+    def by_cluster(
+        self, values: Float[Array, "k m"], hardware: kernels.Hardware
+    ) -> Float[Array, "k m"]:
+        """Add up the active slots of each cluster."""
+        values = jnp.where(self.fit.centers.active[:, None], values, 0)
+        return kernels.sum_by_label(values, self.numbers, len(values), hardware)
+
+    def centers(self, hardware: kernels.Hardware) -> Centers:
+        """A center for each cluster: the weighted mean of its slots."""
+        points = self.by_cluster(self.fit.centers.points * self.fit.shares[:, None], hardware)
+        return Centers.at(points, jnp.arange(len(points)) < self.is_first.sum())
+
+
+def label(rule: Rule, data: Data) -> Int[Array, " n"]:
+    assign: Any = rule.fit.assign
+    slots = data.against(rule.fit.centers).map(lambda tile: assign.label(tile, assign.member(tile)))
+    return kernels.take(rule.numbers, slots)
+
+
+def memberships(rule: Rule, data: Data) -> Float[Array, "n k"]:
+    def of(tile: Tile) -> Float[Array, "rows k"]:
+        member = rule.fit.assign.member(tile)  # type: ignore[union-attr]
+        if member.ndim == 1:
+            return jax.nn.one_hot(rule.numbers[member], len(rule.numbers), dtype=data.dtype)
+        return rule.by_cluster(member, data.layout.hardware).T
+
+    return data.against(rule.fit.centers).map(of)
+
+
+def distances(rule: Rule, data: Data) -> Float[Array, "n k"]:
+    centers, unit = rule.centers(data.layout.hardware), rule.space.frame.unit
+    return data.against(centers).map(lambda tile: jnp.sqrt(tile.distances).T * unit)
+
+
+def errors(rule: Rule, data: Data) -> Float[Array, " n"]:
+    points, unit = rule.centers(data.layout.hardware).points, rule.space.frame.unit
+    return data.map(
+        lambda tile, labels: jnp.linalg.norm(tile.x - kernels.take(points, labels), axis=1) * unit,
+        label(rule, data),
+    )
+
+
+def for_each_row(fn: Callable[[Rule, Data], Array], rule: Rule, X: Table, width: int) -> Any:
+    """One of the functions above, for all of X. It has `width` results for each row."""
+    source, dtype = rule.space.frame.shift.dtype, rule.fit.centers.points.dtype
+    sealed = Sealed.of(rule)
+
+    def at_once(hardware: kernels.Hardware) -> Array:
+        layout = Layout.plan(*X.shape, 0, hardware, traced=True)
+        padded = jnp.pad(X, ((0, layout.rows - len(X)), (0, 0)))
+        return _place(fn, sealed, padded, layout, width)[0][: len(X)]
+
+    with computing_in(source, dtype):
+        if is_traced(X, sealed):
+            check_finite(X)
+            return on_device_of(X, at_once)
+        check_memory((len(X), width), dtype, "The result", "Ask for fewer rows at a time.")
+        return _in_chunks(fn, sealed, X, width, source)
+
+
+def _in_chunks(fn: Callable, rule: Sealed, X: Table, width: int, source: np.dtype) -> np.ndarray:
+    """X is never copied whole, and one program serves any large number of rows."""
+    (n, d), hardware = X.shape, hardware_of(X)
+    step = 1 << hardware.chunk_rows(d + width).bit_length() - 1
+    layout = Layout.plan(min(n, step), d, 0, hardware, traced=True)
+
+    def chunks(starts: range) -> Iterator[tuple[int, np.ndarray]]:
+        buffer = aligned_zeros(layout.rows * d, source).reshape(-1, d)
+        for start in starts:
+            x = X[start : start + step]
+            if isinstance(x, np.ndarray):
+                buffer[: len(x)] = x
+            padded = buffer if isinstance(x, np.ndarray) else jnp.resize(x, buffer.shape)
+            result, is_finite = _place_on_one_core(fn, rule, padded, layout, width)
+            if not np.asarray(is_finite):
+                check_finite(X)
+            yield start, np.asarray(result)[: len(x)]
+
+    if n <= step:
+        return next(chunks(range(1)))[1].copy()
+    rule = jax.device_put(rule, device_of(X))
+    like = jax.ShapeDtypeStruct((step, d), source)
+    like = _place_on_one_core.eval_shape(fn, rule, like, layout, width)[0]
+    whole, stopped = np.empty((n, *like.shape[1:]), like.dtype), threading.Event()
+
+    def fill(lane: int) -> None:
+        for start, result in chunks(range(lane * step, n, lanes * step)):
+            whole[start : start + step] = result
+            if stopped.is_set():
+                return
+
+    lanes = min(cores(), -(-n // step)) if hardware.is_cpu else 1
+    with thread_pool(lanes) as pool:
+        try:
+            list(pool.map(fill, range(lanes)))
+        finally:
+            stopped.set()  # On Ctrl-C too.
+    return whole
+
+
+def _place(
+    fn: Callable, sealed: Sealed, X: Array, layout: Layout, width: int
+) -> tuple[Array, Bool[Array, ""]]:
+    rule = sealed.open()
+    points, active, _ = rule.fit.centers
+    rows = rule.space.enter(X).astype(points.dtype)
+    origin = points.mean(0, where=active[:, None])
+    data = Data.of(kernels.store(rows), jnp.ones_like(rows[:, 0]), rule.space, layout, origin)
+    result = fn(rule, data)
+    return result if result.ndim == 1 else result[:, :width], jnp.isfinite(X.sum())
+
+
+_place_on_one_core = jax.jit(_place, static_argnums=(0, 3, 4), compiler_options=ONE_CORE)

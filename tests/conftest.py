@@ -1,0 +1,39 @@
+import dataclasses
+
+import jax
+import pytest
+
+from clustrax import kernels, layout
+from clustrax.engine import devices
+
+
+@pytest.fixture(autouse=True)
+def _on_the_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+
+
+@pytest.fixture(params=["one program", "stepwise", "accelerator"])
+def mode(request, monkeypatch):
+    """Runs small tables as large ones run, on three lanes, and by an accelerator's rules."""
+    if request.param == "stepwise":
+        monkeypatch.setattr(devices, "CPU", dataclasses.replace(kernels.CPU, stepwise_work=1))
+        monkeypatch.setattr(layout, "cores", lambda: 3)
+    elif request.param == "accelerator":
+        small = dataclasses.replace(kernels.ACCELERATOR, tile_elements=2**14)
+        monkeypatch.setattr(devices, "CPU", small)
+    return request.param
+
+
+@pytest.fixture
+def compiles():
+    """The names of the programs that compile while the test runs."""
+    names = []
+
+    def listen(event, duration, **details):
+        if event.endswith("backend_compile_duration"):
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -1,0 +1,70 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import clustrax as cx
+from clustrax_plugins import Given, KMeansPP, Lloyd, MaxIter, RandomRows, Standardize, UnitLength
+from reference import blobs
+
+ALGORITHMS = {
+    "narrow": (cx.Algorithm(transform=Standardize(), init=cx.Chain(RandomRows(9), Lloyd())), 3),
+    "wide": (cx.Algorithm(transform=UnitLength(), init=cx.Chain(KMeansPP(64), Lloyd())), 64),
+}
+
+
+def lowered(algorithm, d, platform):
+    def run(X, key):
+        model = cx.fit(algorithm, X, key=key, restarts=2)
+        return model.labels, model.centers, model.predict(X)
+
+    X = jax.ShapeDtypeStruct((2**16, d), "f4")
+    return jax.export.export(jax.jit(run), platforms=[platform])(X, jax.random.key(0)).mlir_module()
+
+
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_a_fit_lowers_for_accelerators(name, platform):
+    program = lowered(*ALGORITHMS[name], platform)
+    products = [line for line in program.splitlines() if "stablehlo.dot_general" in line]
+    assert products
+    assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+    assert "callback" not in program
+    assert "complex<" not in program  # The CPU's kernels stay on the CPU.
+    assert "f64" not in program
+
+
+def test_tiles_suit_the_device():
+    on_cpu, on_gpu = (lowered(*ALGORITHMS["wide"], platform) for platform in ("cpu", "cuda"))
+    assert "tensor<64x256xf32>" in on_cpu
+    assert "tensor<64x65536xf32>" in on_gpu
+    assert "tensor<64x65536xf32>" not in on_cpu
+
+
+@pytest.fixture
+def gpu():
+    try:
+        return jax.devices("gpu")[0]
+    except RuntimeError:
+        pytest.skip("needs a GPU")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("d", [3, 64])
+def test_a_gpu_agrees_with_the_cpu(gpu, d):
+    X, _ = blobs(100_003, d, 20, spread=30, dtype="f4")
+    algorithm = cx.Chain(Given(X[:20] + 1), Lloyd(MaxIter(5)))
+    on_cpu, on_gpu = cx.fit(algorithm, X), cx.fit(algorithm, jax.device_put(X, gpu))
+    assert_array_equal(on_gpu.labels, on_cpu.labels)
+    assert_allclose(on_gpu.centers, on_cpu.centers, atol=1e-4)
+    assert_array_equal(on_gpu.predict(jax.device_put(X, gpu)), on_cpu.labels)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_gpu_repeats_itself(gpu, dtype):
+    X, _ = blobs(100_003, 32, 60, spread=1, dtype=dtype)
+    with jax.default_device(gpu):
+        first, second = (cx.KMeans(20, random_state=0).fit(X) for _ in range(2))
+    assert_array_equal(first.cluster_centers_, second.cluster_centers_)
+    assert first.inertia_ == pytest.approx(cx.KMeans(20, random_state=0).fit(X).inertia_, rel=0.05)

@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.cluster import KMeans as Peer
+
+import clustrax as cx
+import reference
+from clustrax_plugins import Given, Lloyd, MaxIter, Mean, Nearest, NoChange, Plateau
+from pieces import FirstRows
+from reference import blobs
+
+
+def both_ways(init, stop, X, **options):
+    algorithm = cx.Algorithm(init=init, assign=Nearest(), update=Mean(), stop=stop)
+    return (cx.fit(algorithm, X, shortcuts=tuned, **options) for tuned in (True, False))
+
+
+@pytest.mark.parametrize(("d", "k"), [(3, 11), (70, 33)])
+def test_the_loop_follows_numpy(mode, d, k):
+    X, _ = blobs(7001, d, 3 * k, spread=0.7)
+    weights = np.random.default_rng(0).uniform(0, 2, len(X))
+    model = cx.fit(cx.Chain(Given(X[:k]), Lloyd(MaxIter(12))), X, sample_weight=weights)
+    centers, labels = reference.lloyd(X, X[:k], 12, weights)
+    assert_array_equal(model.labels, labels)
+    assert_allclose(model.centers, centers, atol=1e-12)
+    assert model.cost == pytest.approx(reference.sse(X, centers, weights), rel=1e-12)
+    assert (model.iterations, model.status) == (12, cx.Status.CUT_OFF)
+
+
+@pytest.mark.parametrize(("d", "k", "dtype"), [(2, 20, "f8"), (5, 7, "f4"), (64, 40, "f4")])
+def test_tuned_equals_plain(d, k, dtype):
+    for seed in range(4):
+        X, _ = blobs(3000, d, 2 * k, spread=1.5, seed=seed, dtype=dtype)
+        start = X[:k] * [1, 1, 5, 100][seed]  # The last two leave clusters empty.
+        tuned, plain = both_ways(Given(start), NoChange() | MaxIter(500), X)
+        assert_array_equal(tuned.labels, plain.labels)
+        assert tuned.iterations == plain.iterations > 5
+        assert_allclose(tuned.centers, plain.centers, atol=1e-5 if dtype == "f4" else 1e-12)
+        assert tuned.cost == pytest.approx(plain.cost, rel=1e-5)
+
+
+def test_tuned_equals_plain_with_unused_slots_and_a_cost_plateau():
+    X, _ = blobs(3000, 64, 9, spread=0.3)
+    tuned, plain = both_ways(FirstRows(40, used=3), Plateau(1e-5), X)
+    assert_array_equal(tuned.labels, plain.labels)
+    assert tuned.iterations == plain.iterations > 5
+    assert tuned.centers.shape == (3, 64)
+
+
+def test_sums_survive_a_cluster_that_sheds_far_rows():
+    random = np.random.default_rng(0)
+    X = np.concatenate([1e-3 * random.normal(size=(2000, 2)), random.normal(1e4, 1e3, (1000, 2))])
+    X = X.astype("f4")
+    model = cx.fit(cx.Chain(Given([[8e3, 8e3], [1.5e4, 1.5e4]]), Lloyd(MaxIter(10))), X)
+    assert_array_equal(model.labels, np.arange(3000) >= 2000)
+    assert_allclose(model.centers[0], X[:2000].mean(0, dtype="f8"), atol=1e-8)
+
+
+def test_an_empty_cluster_is_refilled_as_scikit_learn_does(mode):
+    X, _ = blobs(7001, 3, 11)
+    start = np.vstack([X[:10], [[1e3] * 3]])
+    ours, theirs = (kind(11, init=start).fit(X) for kind in (cx.KMeans, Peer))
+    assert_array_equal(ours.labels_, theirs.labels_)
+    assert ours.n_iter_ == theirs.n_iter_
+
+
+def test_refilling_empties_no_other_cluster():
+    # The row farthest from its center is alone in its cluster, with its copies.
+    X = np.array([[0.0], [1], [2], [3], [50], [50], [50]])
+    model = cx.KMeans(4, init=[[1.0], [70], [1000], [2000]], max_iter=1).fit(X)
+    assert sorted(model.cluster_centers_[:, 0]) == [0, 1.5, 3, 50]
