@@ -83,17 +83,21 @@ def test_bad_values_under_jit_give_a_failed_status():
         assert status(jnp.asarray(X).at[7, 1].set(bad), ones) == cx.Status.FAILED
 
 
-def test_float32_stays_float32_under_the_64_bit_flag():
+def test_float32_stays_float32_under_other_jax_settings():
     table, _ = blobs(1000, 12, 6, spread=1, dtype="f4")
     expected = cx.fit(kmeans(KMeansPP(6), CenterShift()), table, restarts=2)
-    with jax.enable_x64(True):
+    with (
+        jax.enable_x64(True),
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+    ):
         model = cx.fit(kmeans(KMeansPP(6), CenterShift()), table, restarts=2)
     assert model.centers.dtype == np.float32
     assert_array_equal(model.labels, expected.labels)
 
 
 def test_restarts_keep_the_best(mode):
-    costs = [cx.fit(kmeans(RandomRows(6)), X, key=3, restarts=n).cost for n in (1, 2, 5, 100)]
+    costs = [cx.fit(kmeans(RandomRows(6)), X, key=3, restarts=n).cost for n in (1, 2, 5, 150)]
     assert costs == sorted(costs, reverse=True)
     best = reference.sse(X, [X[j::6].mean(0) for j in range(6)])
     assert costs[0] > 2 * best
@@ -237,6 +241,11 @@ def test_cosine_k_means_has_unit_centers_and_ignores_zero_rows():
     assert_array_equal(model.labels[:1000], (directions @ centers.T).argmax(1))
     assert model.cost == pytest.approx((2 - 2 * (directions @ centers.T).max(1)).sum(), rel=1e-5)
     assert_array_equal(model.predict(table), model.labels)
+
+
+def test_cosine_k_means_needs_a_direction():
+    with pytest.raises(ValueError, match="After UnitLength, X has no row left"):
+        cx.fit(kmeans(KMeansPP(2), transform=UnitLength()), np.zeros((5, 2)))
 
 
 def test_a_transform_may_change_the_width(mode):

@@ -62,7 +62,7 @@ def test_tight_groups_beside_far_ones_in_float32(n, d):
 
 
 def test_float64_is_kept_without_a_global_flag():
-    table = np.c_[1e-12 * X[:, :2] + 1, np.zeros(200)]
+    table = 1e-12 * X + 1
     table[0] = 0
     model = fit(table, 5)
     assert same_partition(model.labels_[1:], TRUTH[1:])
@@ -214,7 +214,7 @@ def test_a_row_of_weight_zero_is_no_row(dtype):
     assert model.inertia_ == pytest.approx(expected.inertia_, rel=1e-5)
 
 
-@pytest.mark.parametrize("weight", [1e-35, 1e37])
+@pytest.mark.parametrize("weight", [1e-60, 1e-35, 1e37])
 def test_the_unit_of_weight_does_not_matter(weight):
     table = X.astype("f4")
     model, expected = fit(table, weights=np.full(200, weight)), fit(table)

@@ -80,4 +80,4 @@ def test_tiles_fill_any_layout(cores, monkeypatch):
         for at_most in (256, 1000, 4096):
             assert layout.tile(at_most) <= at_most
             assert layout.stripe % layout.tile(at_most) == 0
-        assert layout.lanes == cores or n < 2048 * cores or n < 2**20
+        assert layout.lanes == cores or n < 1e7

@@ -20,6 +20,7 @@ from reference import blobs, same_partition, squares, sse
 IRIS = load_iris().data
 
 
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")
 def test_check_estimator():
     results = check_estimator(cx.KMeans(), on_skip=None)
     passed = {result["check_name"] for result in results if result["status"] == "passed"}

@@ -143,7 +143,7 @@ class Data(eqx.Module):
         (totals, memo, _), _ = lax.scan(
             lambda carry, i: (body(i, carry), None), (start, memo, first), _count(tiles)
         )
-        return structure.unflatten([total.value for total in totals]), memo
+        return jax.tree.unflatten(structure, [total.value for total in totals]), memo
 
     @property
     def tile_rows(self) -> int:

@@ -23,6 +23,7 @@ from clustrax.hooks import Step
 from clustrax.hookspecs import hookimpl
 from clustrax.model import Model
 from clustrax.registry import plugins
+from clustrax.state import Status
 
 
 class Estimator(ClusterMixin, BaseEstimator, ABC):
@@ -54,7 +55,7 @@ class Estimator(ClusterMixin, BaseEstimator, ABC):
         table = inputs.as_table(X)
         random = check_random_state(self.random_state)
         algorithms, restarts = self.compose(table, random), self.restarts()
-        talks = settings.count("verbose", int(self.verbose), at_least=0)
+        talks = self.verbose and (self.verbose is True or settings.count("verbose", self.verbose))
         with plugins().observed_by(_Printer()) if talks else contextlib.nullcontext():
             models = (
                 fit(
@@ -69,7 +70,8 @@ class Estimator(ClusterMixin, BaseEstimator, ABC):
             )
             model = min(models, key=lambda model: float(model.cost))
         if talks:
-            print(f"{model.status.message} Iterations: {model.iterations}, cost: {model.cost:g}.")
+            message = Status(int(model.status)).message
+            print(f"{message} Iterations: {model.iterations}, cost: {model.cost:g}.")
         self._check_columns(X, table, reset=True)
         self._keep(model)
         return self
@@ -125,9 +127,9 @@ class CenterEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimat
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the weighted sum of squared distances from rows to their centers."""
         table = self._new_rows(X)
-        weights = inputs.as_weights(sample_weight, len(table), np.dtype(np.float64))
+        weights, unit = inputs.as_weights(sample_weight, len(table))
         errors = np.where(weights > 0, self._model().errors(table), 0).astype(np.float64)
-        return -float((weights * errors**2).sum())
+        return -float((weights * errors**2).sum()) * unit
 
     def _keep(self, model: Model) -> None:
         super()._keep(model)

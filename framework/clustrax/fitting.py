@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 from numpy.typing import DTypeLike
 from sklearn.exceptions import ConvergenceWarning
 
@@ -29,6 +29,8 @@ from clustrax.placing import Rule
 from clustrax.registry import plugins
 from clustrax.space import Space
 from clustrax.state import Fit, Status
+
+_RESTARTS_AT_ONCE = 128  # A compiled call cannot be interrupted, so it must not be too long.
 
 
 def fit(
@@ -53,14 +55,16 @@ def fit(
         shortcuts: Let plugins swap a loop for a faster step with the same result.
     """
     require("algorithm", algorithm, Step)
-    transforms: tuple[Transform, ...] = ()
-    if isinstance(algorithm, Algorithm):
-        algorithm, transforms = algorithm.chain, algorithm.transforms
-    step = jax.tree.map(_shortcut, algorithm, is_leaf=_is(Iterate)) if shortcuts else algorithm
-    if settings.count("restarts", restarts) > 1:
-        step = Restarts(step, restarts)
+    step, transforms = (
+        (algorithm.chain, algorithm.transforms)
+        if isinstance(algorithm, Algorithm)
+        else (algorithm, ())
+    )
+    if shortcuts:
+        step = jax.tree.map(_shortcut, step, is_leaf=_is(Iterate))
+    settings.count("restarts", restarts)
     if isinstance(key, int | np.integer):
-        key = np.uint32(settings.count("key", key, at_least=0) % 2**32)
+        key = np.uint32(settings.count("key", key, at_least=0) % 2**32)  # type: ignore[assignment]
 
     X = inputs.as_table(X)
     n, d = X.shape
@@ -68,21 +72,35 @@ def fit(
     k = max((init.n_clusters for init in inits), default=1)
     if k > n:
         raise ValueError(f"n_clusters must be at most the row count, n_samples={n}; got {k}.")
-
-    traced = is_traced(step, transforms, X, sample_weight, key)
+    weights, weight_unit = inputs.as_weights(sample_weight, n)
     source = inputs.float_dtype(X.dtype)
-    if isinstance(X, jax.Array):
-        source = jax.dtypes.canonicalize_dtype(source)
-    dtype = source if dtype is None else inputs.as_dtype(dtype)
+    working = source if dtype is None else inputs.as_dtype(dtype)
+    traced = is_traced(step, transforms, X, weights, key)
 
-    with inputs.computing_in(source, dtype):
-        weights = inputs.as_weights(sample_weight, n, dtype)
+    def on(hardware: kernels.Hardware) -> Model:
+        layout = Layout.plan(n, d, k, hardware, traced=traced)
+        fitted: tuple[Transform, ...] = ()
+        for transform in transforms:
+            if type(transform).fit is not Transform.fit:
+                transform = _fit_transform(
+                    transform, *stage(X, weights, fitted, layout, source), key, layout
+                )
+            fitted += (transform,)
+        staged = stage(X, weights, fitted, layout, working)
+        solve = _solve if layout.stepwise else _solve_at_once
+        batch = restarts if traced or layout.stepwise else _RESTARTS_AT_ONCE
+        steps = (
+            Restarts(step, min(batch, restarts - first), first=first) if restarts > 1 else step
+            for first in range(0, restarts, batch)
+        )
+        models = (solve(step, *staged, key, layout) for step in steps)
+        if traced:
+            return _trim(next(models), n, weight_unit)
+        best = min(models, key=lambda model: np.asarray(model.cost).item())
+        return _to_host(best, np.asarray(staged[1])[:n], weight_unit)
 
-        def on(hardware: kernels.Hardware) -> Model:
-            layout = Layout.plan(n, d, k, hardware, traced=traced)
-            model = _fit(step, transforms, X, weights, key, layout, source, dtype)
-            return _trim(model, n) if traced else _to_host(model, weights)
-
+    with inputs.computing_in(source, working, traced=traced):
+        source, working = map(jax.dtypes.canonicalize_dtype, (source, working))
         return on_device_of(X, on)
 
 
@@ -94,45 +112,19 @@ def _shortcut(node: Any) -> Any:
     return (isinstance(node, Iterate) and plugins().hook.clustrax_shortcut(step=node)) or node
 
 
-def _fit(
-    step: Step,
-    transforms: tuple[Transform, ...],
-    X: inputs.Table,
-    weights: Float[Array, " n"],
-    key: Any,
-    layout: Layout,
-    source: np.dtype,
-    dtype: np.dtype,
-) -> Model:
-    columns, fitted = X.shape[1], []
-    for i, transform in enumerate(transforms):
-        inputs.check_finite(X)
-        transform, X, weights = _transform(transform, X, weights, key, i, layout, source)
-        fitted.append(transform)
-    rows, weights, frame = stage(X, weights, layout, dtype)
-    del X
-    arguments = step, rows, weights, Space(tuple(fitted), frame, columns), key, layout
-    return _solve(*arguments) if layout.stepwise else _solve_at_once(*arguments)
-
-
 @compiled
-def _transform(
+def _fit_transform(
     transform: Transform,
-    X: Array,
+    rows: kernels.Stored,
     weights: Array,
+    space: Space,
     key: Any,
-    index: int,
     layout: Layout,
-    source: np.dtype,
-) -> tuple[Transform, Array, Array]:
-    X, layout = X.astype(source), dataclasses.replace(layout, stepwise=False)
-    weights = jnp.where(transform.keeps(X), weights, 0)
-    rows, padded, frame = stage(X, weights, layout, source)
+) -> Transform:
     transform, data, key = _prepare(
-        transform, rows, padded, Space((), frame, X.shape[1]), key, layout
+        transform, rows, weights, space, key, dataclasses.replace(layout, stepwise=False)
     )
-    transform = transform.fit(data, jax.random.fold_in(key, 2**31 + index))
-    return transform, transform(X), weights
+    return transform.fit(data, jax.random.fold_in(key, np.uint32(2**31 + len(space.transforms))))
 
 
 def _solve(
@@ -165,7 +157,7 @@ def _wrap(
     if not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
         key = jax.random.key(key) if key.ndim == 0 else jax.random.wrap_key_data(key)
     # Returning the rows from a program would copy them.
-    data = dataclasses.replace(Data.of(rows, weights, space, layout), stored=None)
+    data = dataclasses.replace(Data.of(rows, weights, space, layout), stored=())
     return jax.tree.map(cast, piece), data, key
 
 
@@ -186,12 +178,14 @@ def _summarize(data: Data, fit: Fit) -> Model:
     )
 
 
-def _trim(model: Model, n: int) -> Model:
+def _trim(model: Model, n: int, weight_unit: float) -> Model:
     unit = model.rule.space.frame.unit
-    return dataclasses.replace(model, labels=model.labels[:n], cost=model.cost * unit * unit)
+    return dataclasses.replace(
+        model, labels=model.labels[:n], cost=model.cost * weight_unit * unit * unit
+    )
 
 
-def _to_host(model: Model, weights: np.ndarray) -> Model:
+def _to_host(model: Model, weights: np.ndarray, weight_unit: float) -> Model:
     model = jax.tree.map(lambda a: np.array(a) if isinstance(a, jax.Array) else a, model)
     fit, unit = model.rule.fit, float(model.rule.space.frame.unit)
     status = Status(int(model.status))
@@ -211,5 +205,5 @@ def _to_host(model: Model, weights: np.ndarray) -> Model:
             ConvergenceWarning,
             stacklevel=5,
         )
-    cost = float(model.cost) * unit * unit
+    cost = float(model.cost) * weight_unit * unit * unit
     return Model(labels, model.centers[:k], cost, int(model.iterations), status, model.rule)

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 import psutil
 import scipy.sparse
-from jaxtyping import Array, Float, Real
+from jaxtyping import Float, Real
 from numpy.typing import DTypeLike
 from sklearn.utils import check_array
 
-Table = Real[np.ndarray | Array, "n d"]
+AnyArray = Any  # NumPy's or JAX's. A union would burden each caller with the other kind.
+Table = Real[AnyArray, "n d"]
 
 
 def as_table(X: Any, name: str = "X") -> Table:
@@ -32,7 +33,10 @@ def as_table(X: Any, name: str = "X") -> Table:
     if not _needs_no_conversion(X):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name=name)
         if X.dtype == object:
-            X = X.astype(np.float64)
+            try:
+                X = X.astype(np.float64)
+            except ValueError as error:
+                raise ValueError(f"{name} must hold real numbers; {error}.") from error
     if not any(jnp.issubdtype(X.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool)):
         raise ValueError(f"{name} must hold real numbers; got dtype {X.dtype}.")
     on_host = not isinstance(X, jax.core.Tracer) and device_of(X).platform == "cpu"
@@ -60,24 +64,28 @@ def _needs_no_conversion(X: Any) -> bool:
     return plain or isinstance(X, jax.Array)
 
 
-def as_weights(sample_weight: Any, n: int, dtype: np.dtype) -> Float[np.ndarray | Array, " n"]:
-    """A finite, non-negative weight for each row. One number stands for all, and None for 1."""
+def as_weights(sample_weight: Any, n: int) -> tuple[Float[AnyArray, " n"], float]:
+    """A weight for each row, and their unit: 1, unless they are too tiny or huge for float32.
+
+    One number stands for all rows, and None for 1.
+    """
     traced = isinstance(sample_weight, jax.core.Tracer)
     xp: Any = jnp if traced else np
-    with np.errstate(over="ignore"):
-        weights = xp.asarray(1 if sample_weight is None else sample_weight, dtype)
+    weights, unit = xp.asarray(1 if sample_weight is None else sample_weight, float), 1.0
     if weights.shape not in ((), (n,)):
         raise ValueError(f"sample_weight must have shape ({n},); got {weights.shape}.")
-    if not traced:
+    if not traced and sample_weight is not None:
         if not (allowed := (weights >= 0) & np.isfinite(weights)).all():
             row = allowed.argmin()
             raise ValueError(
-                f"sample_weight must be at least 0 and finite in {dtype};"
+                "sample_weight must be finite and at least 0;"
                 f" got {weights.flat[row]} at row {row}."
             )
-        if not weights.any():
+        if (largest := float(weights.max())) == 0:
             raise ValueError("sample_weight is zero for every row; at least one must be positive.")
-    return xp.broadcast_to(weights, (n,))
+        if not 2**-30 < largest < 2**40:
+            weights, unit = weights / largest, largest
+    return xp.broadcast_to(weights, (n,)), unit
 
 
 def float_dtype(source: np.dtype) -> np.dtype:
@@ -94,9 +102,17 @@ def as_dtype(dtype: DTypeLike) -> np.dtype:
 
 
 @contextlib.contextmanager
-def computing_in(*dtypes: np.dtype) -> Iterator[None]:
-    """Let JAX use these dtypes, on this thread and for this block alone."""
-    with jax.enable_x64(jax.enable_x64.value or np.dtype(np.float64) in dtypes):
+def computing_in(*dtypes: np.dtype, traced: bool = False) -> Iterator[None]:
+    """Let JAX use these dtypes, on this thread and for this block alone.
+
+    A traced computation is compiled later, under the caller's 64-bit setting, and must keep to it.
+    """
+    x64 = jax.enable_x64.value or (np.dtype(np.float64) in dtypes and not traced)
+    with (
+        jax.enable_x64(x64),
+        jax.numpy_rank_promotion("allow"),
+        jax.numpy_dtype_promotion("standard"),
+    ):
         yield
 
 

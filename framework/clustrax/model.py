@@ -7,11 +7,10 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
 import clustrax.placing as placing
-from clustrax.inputs import Table, as_table, check_finite, computing_in
+from clustrax.inputs import AnyArray, Table, as_table, check_finite, computing_in
 from clustrax.placing import Rule
 from clustrax.state import Centers, Fit, Status
 
@@ -28,26 +27,26 @@ class Model(eqx.Module):
         status: A `Status`, or its number under `jit`.
     """
 
-    labels: Int[np.ndarray | Array, " n"]
-    centers: Float[np.ndarray | Array, "k d"]
+    labels: Int[AnyArray, " n"]
+    centers: Float[AnyArray, "k d"]
     cost: float | Float[Array, ""]
     iterations: int | Int[Array, ""]
     status: Status | Int[Array, ""]
     rule: Rule
 
-    def predict(self, X: Any) -> Int[np.ndarray | Array, " n"]:
+    def predict(self, X: Any) -> Int[AnyArray, " n"]:
         """The cluster of each row."""
         return self._for_each_row(placing.label, X, 1)
 
-    def memberships(self, X: Any) -> Float[np.ndarray | Array, "n k"]:
+    def memberships(self, X: Any) -> Float[AnyArray, "n k"]:
         """Each row's membership in each cluster: 0 or 1, for a hard algorithm."""
         return self._for_each_row(placing.memberships, X, len(self.centers))
 
-    def distances(self, X: Any) -> Float[np.ndarray | Array, "n k"]:
+    def distances(self, X: Any) -> Float[AnyArray, "n k"]:
         """Euclidean distances to the centers, after any transforms."""
         return self._for_each_row(placing.distances, X, len(self.centers))
 
-    def errors(self, X: Any) -> Float[np.ndarray | Array, " n"]:
+    def errors(self, X: Any) -> Float[AnyArray, " n"]:
         """Each row's Euclidean distance to the center of its cluster, after any transforms."""
         return self._for_each_row(placing.errors, X, 1)
 
@@ -63,9 +62,9 @@ class Model(eqx.Module):
         return dataclasses.replace(self, centers=centers, rule=Rule(space, fit))
 
     def _check_columns(self, X: Table, name: str) -> None:
-        if X.shape[1] != self.rule.space.columns:
+        if X.shape[1] != (columns := self.rule.space.columns):
             raise ValueError(
-                f"{name} has {X.shape[1]} columns, but the model was fitted on {self.rule.space.columns}."
+                f"{name} has {X.shape[1]} columns, but the model was fitted on {columns}."
             )
 
     def _for_each_row(self, fn: Callable, X: Any, width: int) -> Any:

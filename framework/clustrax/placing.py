@@ -87,12 +87,12 @@ def for_each_row(fn: Callable[[Rule, Data], Array], rule: Rule, X: Table, width:
     sealed = Sealed.of(rule)
 
     def at_once(hardware: kernels.Hardware) -> Array:
-        layout = Layout.plan(*X.shape, 0, hardware, traced=True)
+        layout = Layout.plan(len(X), X.shape[1], 0, hardware, traced=True)
         padded = jnp.pad(X, ((0, layout.rows - len(X)), (0, 0)))
         return _place(fn, sealed, padded, layout, width)[0][: len(X)]
 
-    with computing_in(source, dtype):
-        if is_traced(X, sealed):
+    with computing_in(source, dtype, traced=(traced := is_traced(X, sealed))):
+        if traced:
             check_finite(X)
             return on_device_of(X, at_once)
         check_memory((len(X), width), dtype, "The result", "Ask for fewer rows at a time.")

@@ -6,6 +6,8 @@ import equinox as eqx
 import numpy as np
 from jaxtyping import Array, Float
 
+from clustrax.inputs import AnyArray
+
 if TYPE_CHECKING:
     from clustrax.hooks import Transform
 
@@ -32,7 +34,7 @@ class Frame(NamedTuple):
         bits = size.view(f"i{size.dtype.itemsize}")
         return cls(shift, (bits >> limits.nmant << limits.nmant).view(size.dtype))
 
-    def enter(self, x: Float[Array, "rows d"]) -> Float[Array, "rows d"]:
+    def enter(self, x: Float[AnyArray, "rows d"]) -> Float[AnyArray, "rows d"]:
         return (x - self.shift) * (1 / self.unit)
 
     def leave(self, x: Float[Array, "rows d"]) -> Float[Array, "rows d"]:

@@ -52,7 +52,7 @@ def _as_arrays(image: Image.Image) -> Picture:
         image, profile = image.convert("RGB"), None
     mode = "L" if Image.getmodebase(image.mode) == "L" else "RGB"
     if not image.has_transparency_data:
-        return Picture(np.atleast_3d(image.convert(mode)), None, profile)
+        return Picture(np.atleast_3d(np.asarray(image.convert(mode))), None, profile)
     pixels = np.asarray(image.convert(mode + "A"))
     return Picture(pixels[..., :-1], pixels[..., -1], profile)
 

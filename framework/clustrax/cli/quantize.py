@@ -13,9 +13,9 @@ def reduce_colors(picture: Picture, k: int, seed: int) -> tuple[Picture, int]:
     shifts = bits * np.arange(channels, dtype=np.int32)
 
     # Distinct colors, weighted, are the same problem as all the pixels, and far fewer.
-    codes = sum(colors[..., i].astype(np.int32) << shift for i, shift in enumerate(shifts))
-    is_seen = alpha is not None and alpha.any()
-    weights = np.bincount(codes.ravel(), alpha.ravel() if is_seen else None, 1 << bits * channels)
+    codes = np.einsum("hwc,c", colors, 1 << shifts)
+    opacity = alpha.ravel() if alpha is not None and alpha.any() else None
+    weights = np.bincount(codes.ravel(), opacity, 1 << bits * channels)
     present = np.flatnonzero(weights)
     distinct = (present[:, None] >> shifts & (1 << bits) - 1).astype(colors.dtype)
 

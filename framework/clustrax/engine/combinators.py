@@ -1,7 +1,7 @@
 """Steps made of steps."""
 
 from collections.abc import Callable, Iterable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -62,24 +62,29 @@ class BestOf(Step):
 
 
 class Restarts(Step):
-    """`BestOf` one step with `times` keys. It is compiled once, and holds two fits at a time."""
+    """`BestOf` one step with `times` keys. It is compiled once, and holds two fits at a time.
+
+    Runs are numbered from `first`, so that a long series can be taken in parts.
+    """
 
     step: Step
-    times: Array
+    times: np.int32
+    first: np.int32
     score: Score
     stepwise: ClassVar[bool] = True
 
-    def __init__(self, step: Step, times: int, score: Score = cost) -> None:
+    def __init__(self, step: Step, times: int, score: Score = cost, *, first: int = 0) -> None:
         require("step", step, Step)
         self.step, self.score = step, score
-        self.times = np.int32(settings.count("times", times))  # type: ignore[assignment]
+        self.times = np.int32(settings.count("times", times))
+        self.first = np.int32(settings.count("first", first, at_least=0))
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
         def attempt(i: Array | int) -> Fit:
             # The first uses the key as it is, so that more restarts never end worse.
-            return run(self.step, data, fit, _first_or_folded(key, np.int32(0) + i))
+            return run(self.step, data, fit, _first_or_folded(key, self.first + i))
 
-        def body(state: tuple[Array, Fit]) -> tuple[Array, Fit]:
+        def body(state: tuple[Any, Fit]) -> tuple[Any, Fit]:
             done, best = state
             if data.layout.stepwise:
                 report(task="Restarts", done=int(done), total=int(self.times))

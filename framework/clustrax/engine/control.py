@@ -45,7 +45,7 @@ def choose(condition: Bool[Array, ""], a: Fit, b: Fit) -> Fit:
     if one.static != other.static or shapes[0] != shapes[1]:
         raise ValueError(
             "Fits can be compared only if they have the same number of slots and end in the same"
-            f" kinds of Assign and Update; got {_describe(a)} and {_describe(b)}."
+            f" kinds of Assign and Update; got {_describe(b)} and {_describe(a)}."
         )
     return jax.tree.map(functools.partial(jnp.where, condition), one, other).open()
 

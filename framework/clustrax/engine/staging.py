@@ -1,4 +1,4 @@
-"""Makes the one copy of the user's table: framed, cast, padded and on the device."""
+"""Makes the one copy of the user's table: transformed, framed, cast, padded and on the device."""
 
 from typing import Any
 
@@ -7,74 +7,111 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from clustrax.compiling import compiled
+from clustrax.compiling import compiled, is_traced
 from clustrax.engine.threads import thread_pool
-from clustrax.inputs import Table, check_finite, check_memory, device_of, float_dtype
+from clustrax.hooks import Transform
+from clustrax.inputs import AnyArray, Table, check_finite, check_memory, device_of, float_dtype
 from clustrax.kernels import NARROW, Stored, store
 from clustrax.layout import Layout
-from clustrax.space import Frame
+from clustrax.space import Frame, Space
 
 _CHUNK = 2**17  # Values converted at a time, so that temporaries stay in cache.
 _FAR = 2.0**48  # Rows of weight 0 are held within this many units, so that they square safely.
 
-Staged = tuple[Stored, Float[Array, " rows"], Frame]
+Transforms = tuple[Transform, ...]
+Staged = tuple[Stored, Float[Array, " rows"], Space]
 
 
-def stage(X: Table, weights: Float[Array, " n"], layout: Layout, dtype: np.dtype) -> Staged:
-    """Padded rows in their frame, padded weights, and that frame."""
-    if isinstance(X, np.ndarray) and isinstance(weights, np.ndarray):
-        return _stage_on_host(X, weights, layout, dtype)
+def stage(
+    X: Table,
+    weights: Float[AnyArray, " n"],
+    transforms: Transforms,
+    layout: Layout,
+    dtype: np.dtype,
+) -> Staged:
+    """Padded rows in working coordinates, padded weights, and the space that they are in."""
+    on_host = isinstance(X, np.ndarray) and isinstance(weights, np.ndarray)
+    if on_host and not (transforms and is_traced(transforms)):
+        return _stage_on_host(X, weights, transforms, layout, dtype)
     check_finite(X)
-    return _stage_on_device(X, weights, layout.rows, dtype)
+    return _stage_on_device(X, weights, transforms, layout.rows, dtype)
 
 
 @compiled
-def _stage_on_device(X: Array, weights: Array, rows: int, dtype: np.dtype) -> Staged:
+def _transformed(X: Table, weights: AnyArray, transforms: Transforms) -> tuple[Table, AnyArray]:
     X = X.astype(jax.dtypes.canonicalize_dtype(float_dtype(X.dtype)))
-    counted = (weights > 0)[:, None]
-    low = X.min(0, where=counted, initial=jnp.inf)
-    high = X.max(0, where=counted, initial=-jnp.inf)
-    frame = jax.lax.stop_gradient(Frame.around(*jax.lax.stop_gradient((low, high))))
-    framed = jnp.where(counted, frame.enter(X), frame.enter(X).clip(-_FAR, _FAR)).astype(dtype)
-    padding = (0, rows - len(X))
-    return store(jnp.pad(framed, (padding, (0, 0)))), jnp.pad(weights.astype(dtype), padding), frame
+    for transform in transforms:
+        X, weights = transform(X), jnp.where(transform.keeps(X), weights, 0)
+    return X, weights
 
 
-def _stage_on_host(X: np.ndarray, weights: np.ndarray, layout: Layout, dtype: np.dtype) -> Staged:
-    n, d = X.shape
-    check_memory(
-        (n, d), dtype, "A copy of X", "Fit a sample and predict the rest, or pass dtype='float32'."
-    )
-    source, everyone = float_dtype(X.dtype), weights.all()
-    step = max(1, _CHUNK // d)
-    chunks = [slice(i, min(i + step, n)) for i in range(0, n, step)]
-    order: Any = "F" if d <= NARROW else "C"
-    rows = aligned_zeros(layout.rows * d, dtype).reshape(-1, d, order=order)
+@compiled
+def _stage_on_device(
+    X: Array, weights: Array, transforms: Transforms, rows: int, dtype: np.dtype
+) -> Staged:
+    x, weights = _transformed(X, weights, transforms)
+    counted, fixed = (weights > 0)[:, None], jax.lax.stop_gradient(x)
+    low = fixed.min(0, where=counted, initial=jnp.inf)
+    high = fixed.max(0, where=counted, initial=-jnp.inf)
+    frame = Frame.around(low, high)
+    x = jnp.where(counted, frame.enter(x), frame.enter(x).clip(-_FAR, _FAR)).astype(dtype)
+    padding = (0, rows - len(x))
+    x, weights = jnp.pad(x, (padding, (0, 0))), jnp.pad(weights.astype(dtype), padding)
+    return store(x), weights, Space(transforms, frame, X.shape[1])
 
-    def extent(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
-        x = X[chunk] if everyone else X[chunk][weights[chunk] > 0]
-        # NumPy reduces fast only along a long, contiguous axis.
-        x = np.asarray(x, source, order="F" if d < 32 else "K")
-        return x.min(0, initial=np.inf), x.max(0, initial=-np.inf)
+
+def _stage_on_host(
+    X: np.ndarray, weights: np.ndarray, transforms: Transforms, layout: Layout, dtype: np.dtype
+) -> Staged:
+    n, source = len(X), float_dtype(X.dtype)
+
+    def read(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
+        x, w = X[chunk], weights[chunk]
+        if transforms:
+            x, w = _transformed(x.astype(source), w, transforms)
+        # NumPy is fast only along a long, contiguous axis.
+        return np.asarray(x, source, order=_order(x.shape[1])), np.asarray(w)
+
+    def extent(chunk: slice) -> tuple[np.ndarray, np.ndarray, bool]:
+        x, w = read(chunk)
+        x = x if (is_whole := w.all()) else x[w > 0]
+        return x.min(0, initial=np.inf), x.max(0, initial=-np.inf), bool(is_whole)
 
     def copy(chunk: slice) -> None:
+        x, padded[chunk] = read(chunk)
         with np.errstate(over="ignore"):
-            x = frame.enter(np.asarray(X[chunk], source, order=order))
-        rows[chunk] = x if everyone else x.clip(-_FAR, _FAR)
+            x = frame.enter(x)
+        rows[chunk] = x if is_whole else x.clip(-_FAR, _FAR)
+
+    step = max(1, _CHUNK // X.shape[1])
+    d = read(slice(step))[0].shape[1] if transforms else X.shape[1]
+    way_out = "Fit a sample and predict the rest, or pass dtype='float32'."
+    check_memory((n, d), dtype, "A copy of X", way_out)
+    chunks = [slice(i, min(i + step, n)) for i in range(0, n, step)]
+    rows = aligned_zeros(layout.rows * d, dtype).reshape(-1, d, order=_order(d))
+    padded = aligned_zeros(layout.rows, dtype)
 
     with thread_pool(layout.lanes) as pool:
         each: Any = pool.map if layout.lanes > 1 else map
-        lows, highs = zip(*each(extent, chunks), strict=True)
-        low, high = np.min(lows, 0), np.max(highs, 0)
-        if not (everyone and np.isfinite([low, high]).all()):
+        lows, highs, wholes = zip(*each(extent, chunks), strict=True)
+        low, high, is_whole = np.min(lows, 0), np.max(highs, 0), all(wholes)
+        is_finite = np.isfinite([low, high]).all()
+        if transforms or not (is_whole and is_finite):  # Otherwise the extent has seen it all.
             check_finite(X)
+        if not is_finite:
+            names = ", ".join(type(transform).__name__ for transform in transforms)
+            raise ValueError(f"After {names}, X has no row left, or has NaN or infinity.")
         frame = Frame.around(low, high)
         list(each(copy, chunks))
-    padded = aligned_zeros(layout.rows, dtype)
-    padded[:n] = weights
-    if not layout.stepwise:  # The one call that follows sends them.
-        return store(rows), padded, frame
-    return jax.device_put((store(rows), padded, frame), device_of(X), may_alias=True)
+
+    stored = store(rows)
+    if layout.stepwise:  # Otherwise the one call that follows sends them.
+        stored, padded = jax.device_put((stored, padded), device_of(X), may_alias=True)
+    return stored, padded, Space(transforms, frame, X.shape[1])
+
+
+def _order(columns: int) -> Any:
+    return "F" if columns <= NARROW else "C"
 
 
 def aligned_zeros(count: int, dtype: np.dtype) -> Any:

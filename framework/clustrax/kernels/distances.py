@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -48,7 +49,7 @@ def squares_about(rows: Rows, points: Float[Array, "k d"]) -> Float[Array, "k ro
     """Squared distances by differences."""
     x = rows.read(rows.stored)
     if isinstance(x, tuple):
-        return sum((column - points[:, i, None]) ** 2 for i, column in enumerate(x))
+        return jax.tree.reduce(jnp.add, [(a - points[:, i, None]) ** 2 for i, a in enumerate(x)])
     return ((x - points[:, None]) ** 2).sum(2)
 
 

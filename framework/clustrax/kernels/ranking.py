@@ -46,10 +46,10 @@ def rank(rows: Rows, targets: Targets, hardware: Hardware, rivals: int = 0) -> R
 
     if isinstance(stored, tuple):
         columns = rows.read(stored)
-        terms, unroll, absolute = [points], 8, 0
+        terms, unroll, absolute = [points], 8, jnp.float32(0)
 
         def square(*terms: Array) -> Array:
-            return sum((column - terms[0][i]) ** 2 for i, column in enumerate(columns))
+            return jax.tree.reduce(jnp.add, [(a - terms[0][i]) ** 2 for i, a in enumerate(columns)])
 
     else:
         terms, unroll = [cross_term(rows, targets), targets.norms], 16

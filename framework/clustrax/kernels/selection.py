@@ -27,10 +27,10 @@ def put(array: Shaped[Array, "... n"], rows: Int[Array, " m"], values: Array) ->
 
 
 class Selection(NamedTuple):
-    """Row numbers in rising order, of which the first `count` are meant."""
+    """Row numbers in rising order, of which the first `total` are meant."""
 
     rows: Int[Array, " n"]
-    count: Int[Array, ""]
+    total: Int[Array, ""]
 
     def fold(
         self, fn: Callable[[Carry, Int[Array, " batch"]], Carry], carry: Carry, batch: int
@@ -46,11 +46,11 @@ class Selection(NamedTuple):
             rows = lax.dynamic_slice(
                 self.rows, (i * batch,), (batch,), allow_negative_indices=False
             )
-            meant = jnp.arange(batch, dtype=jnp.int32) < self.count - i * batch
+            meant = jnp.arange(batch, dtype=jnp.int32) < self.total - i * batch
             return fn(carry, jnp.where(meant, rows, n))
 
         return lax.fori_loop(
-            jnp.int32(0), lax.div(self.count + batch - 1, jnp.int32(batch)), body, carry
+            jnp.int32(0), lax.div(self.total + batch - 1, jnp.int32(batch)), body, carry
         )
 
 
@@ -72,9 +72,9 @@ def select(mask: Bool[Array, " n"], hardware: Hardware) -> Selection:
             set_bits, octet, keepdims=False, allow_negative_indices=False
         )
         rows = lax.dynamic_update_slice(
-            found.rows, rows, (found.count,), allow_negative_indices=False
+            found.rows, rows, (found.total,), allow_negative_indices=False
         )
-        return Selection(rows, found.count + lax.population_count(octet))
+        return Selection(rows, found.total + lax.population_count(octet))
 
     nothing = Selection(jnp.zeros(n, jnp.int32), jnp.int32(0))
     return lax.fori_loop(jnp.int32(0), jnp.int32(n // 8), append, nothing)

@@ -41,10 +41,9 @@ class Total(NamedTuple):
 
     @classmethod
     def start(cls, like: jax.ShapeDtypeStruct, combine: Combine) -> "Total":
+        low, high = -jnp.inf, jnp.inf
         if jnp.issubdtype(like.dtype, jnp.integer):
             low, high = jnp.iinfo(like.dtype).min, jnp.iinfo(like.dtype).max
-        else:
-            low, high = -jnp.inf, jnp.inf
         neutral = {"sum": 0, "min": high, "max": low}[combine]
         return cls(jnp.full(like.shape, neutral, like.dtype), jnp.zeros(like.shape, like.dtype))
 

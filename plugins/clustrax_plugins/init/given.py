@@ -10,14 +10,12 @@ class Given(cx.Init):
     """Start from these centers, in the coordinates of X."""
 
     points: Float[Array, "k d"]
+    n_clusters: int
 
     def __init__(self, points: Any) -> None:
         self.points = cx.as_table(points, "init").copy()
         cx.check_finite(self.points, "init")
-
-    @property
-    def n_clusters(self) -> int:  # type: ignore[override]
-        return len(self.points)
+        self.n_clusters = len(self.points)
 
     def seed(self, data: cx.Data, key: PRNGKeyArray) -> cx.Centers:
         if self.points.shape[1] != data.space.columns:

@@ -30,7 +30,7 @@ def in_own_order(data: cx.Data) -> cx.Data:
 
 
 @cx.compiled
-def _sorted(data: cx.Data, direction: Float[Array, " d"]) -> cx.Data:
+def _sorted(data: cx.Data, direction: Float[np.ndarray, " d"]) -> cx.Data:
     positions = data.map(lambda tile: (tile.x * direction).sum(1))
     return data.reordered(jnp.argsort(positions).astype(jnp.int32))
 

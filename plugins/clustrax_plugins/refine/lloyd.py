@@ -96,8 +96,8 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
             new = cx.kernels.select(~safe, hardware).fold(examine, worn, batch)
             moved = cx.kernels.select((new.labels != old.labels) & (stripe.weights > 0), hardware)
             arrived = sums(new.labels, moved)
-            left = sums(old.labels, moved._replace(count=jnp.where(is_first, 0, moved.count)))
-            return cx.Measured(jax.tree.map(jnp.subtract, arrived, left), moved.count), new
+            left = sums(old.labels, moved._replace(total=jnp.where(is_first, 0, moved.total)))
+            return cx.Measured(jax.tree.map(jnp.subtract, arrived, left), moved.total), new
 
         return data.scan(visit, memo, tile_rows=data.layout.stripe)
 

@@ -62,5 +62,6 @@ def _refill(
         labels, squares = jnp.where(copies, -1, labels), jnp.where(copies, 0, squares)
         return points.at[slot].set(point), Moments(mass, offset, error), labels, squares
 
-    start = centers.points, moments, *data.against(centers).map(place)
-    return lax.while_loop(more, move_farthest, start)[:2]
+    start: tuple = centers.points, moments, *data.against(centers).map(place)
+    points, moments, _, _ = lax.while_loop(more, move_farthest, start)
+    return points, moments

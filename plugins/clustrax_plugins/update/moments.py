@@ -32,7 +32,8 @@ class Moments(NamedTuple):
             tile.rows.read(tile.rows.stored),
             cx.kernels.store(points),
         )
-        errors = sum((a**2).reshape(len(a), -1).sum(1) for a in jax.tree.leaves(offsets))
+        squares = jax.tree.map(lambda a: (a**2).reshape(len(a), -1).sum(1), offsets)
+        errors = jax.tree.reduce(jnp.add, squares)
         offset = cx.kernels.as_matrix(jax.tree.map(total, offsets))
         return cls(total(jnp.ones_like(errors)), offset, total(errors))
 

@@ -1,0 +1,31 @@
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+ROOT = Path(__file__).parents[1]
+SNIPPET = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if SNIPPET.search(page.read_text("utf-8"))],
+    ids=lambda p: p.name,
+)
+def test_a_pages_snippets_run(page):
+    exec("\n".join(SNIPPET.findall(page.read_text("utf-8"))), {"__name__": page.stem})
+
+
+def test_the_demo_draws_two_pictures(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["demo.py", str(tmp_path)])
+    runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert "ARI 0.90" in printed
+    for name in ("photo.png", "table.png"):
+        assert str(tmp_path.resolve() / name) in printed
+        with Image.open(tmp_path / name) as picture:
+            assert picture.convert("L").entropy() > 0.5
