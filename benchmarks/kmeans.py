@@ -25,7 +25,7 @@ import numpy as np
 
 import workloads
 
-# The module of each library's KMeans, and its distribution.
+# The module of each distribution's KMeans.
 ESTIMATORS = {
     "clustrax": "clustrax",
     "scikit-learn": "sklearn.cluster",
@@ -46,7 +46,7 @@ def sse(X: np.ndarray, centers: np.ndarray, labels: np.ndarray) -> float:
 
 
 def race(calls: dict[str, Callable[[int], object]], seeds: int, judge: Callable) -> dict:
-    """Each call's median seconds and mean judgement, after a call to warm up."""
+    """Each call's median seconds and mean judgement over the seeds, after a call to warm up."""
     results: dict[str, list] = {name: [] for name in calls}
     for seed in [seeds, *range(seeds)]:
         for name, call in calls.items():
@@ -161,9 +161,10 @@ def main() -> int:
         title, timer = RACES[part]
         rows, speedups = [], []
         for name, (X, k) in tables.items():
-            # Iterations and SSE vary by seed, so quick fits get more of them.
-            is_quick = part == "fit" and X.size * k < 3e7
-            cells, speedup, quality = standing(timer(X, k, args.seeds * (8 if is_quick else 1)))
+            # Iterations and SSE vary by seed, so quicker fits get more of them.
+            work = X.size * k
+            factor = 1 if part != "fit" or work > 1e9 else 3 if work > 1e8 else 30
+            cells, speedup, quality = standing(timer(X, k, args.seeds * factor))
             shape = {"workload": name, "n × d, k": f"{len(X):,} × {X.shape[1]}, {k}"}  # noqa: RUF001
             rows.append(shape | cells | {"SSE ratio": f"{quality:.4f}"})
             if name in workloads.HEADLINE:

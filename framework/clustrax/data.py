@@ -15,6 +15,8 @@ from clustrax.layout import Layout
 from clustrax.space import Space
 from clustrax.state import Centers
 
+_SAMPLE = 128
+
 
 class Data(eqx.Module):
     """Rows in working coordinates, padded with rows of weight 0.
@@ -24,9 +26,9 @@ class Data(eqx.Module):
 
     stored: kernels.Stored
     weights: Float[Array, " n"]
-    origin: Float[Array, " d"]  # A point amid the rows; in a fit, their weighted mean.
+    origin: Float[Array, " d"]  # A point amid the rows, about which products are taken.
     norms: Float[Array, " n"]  # Squared distances from the origin.
-    variance: Float[Array, ""]  # The weighted mean of `norms`, per column.
+    variance: Float[Array, ""]  # The mean over columns of the weighted variance.
     space: Space
     layout: Layout = eqx.field(static=True)
     targets: kernels.Targets | None = None  # Set by `against`.
@@ -44,13 +46,25 @@ class Data(eqx.Module):
         """Wrap rows that are already padded and in working coordinates."""
         blank = jnp.zeros_like(weights)
         data = cls(stored, weights, blank[:0], blank, blank[0], space, layout)
-        if origin is None:
-            origin = jnp.asarray(data.mean(lambda tile: tile.rows.read(stored)))
-        origin = lax.stop_gradient(origin)
+        origin = lax.stop_gradient(data._amid_the_rows() if origin is None else origin)
         norms = data.map(lambda tile: kernels.squares_about(tile.rows, origin[None])[0])
         data = dataclasses.replace(data, origin=origin, norms=norms)
-        variance = data.mean(lambda tile: tile.rows.norms) / len(origin)
-        return dataclasses.replace(data, variance=variance)
+        mean, norm = data.mean(lambda tile: (tile.rows.read(stored), tile.rows.norms))
+        spread = norm - ((jnp.asarray(mean) - origin) ** 2).sum()
+        return dataclasses.replace(data, variance=jnp.maximum(spread, 0) / len(origin))
+
+    def _amid_the_rows(self) -> Float[Array, " d"]:
+        """A sample's mean, less its outliers. Far from it, distances need the slow second look."""
+        rows = jnp.arange(_SAMPLE, dtype=jnp.int32) * (self.layout.rows // _SAMPLE)
+        x, counted = self.take(rows), kernels.take(self.weights, rows) > 0
+
+        def mean(values: Array, among: Array) -> Array:
+            return kernels.weighted_sum(values, among.astype(x.dtype)) / among.sum(
+                dtype=x.dtype
+            ).clip(1)
+
+        squares = ((x - mean(x, counted)) ** 2).sum(1)
+        return mean(x, counted & (squares <= 2 * mean(squares, counted)))
 
     @property
     def columns(self) -> int:

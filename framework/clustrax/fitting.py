@@ -165,7 +165,7 @@ def _wrap(
 def _summarize(data: Data, fit: Fit) -> Model:
     if fit.labels is None:
         raise ValueError("The algorithm assigns no rows: give it `assign`, `update` and `stop`.")
-    rule = Rule(data.space, fit._replace(labels=None))
+    rule = Rule(data.space, fit._replace(labels=None), data.origin)
     points, active, _ = rule.centers(data.layout.hardware)
     valid = jnp.isfinite(data.variance) & jnp.isfinite(fit.cost) & (data.weights >= 0).all()
     return Model(

@@ -59,7 +59,7 @@ class Model(eqx.Module):
         with computing_in(space.frame.shift.dtype, dtype):
             fit = Fit.at(Centers.at(jnp.asarray(space.enter(centers), dtype)))
             fit = jax.device_get(fit)._replace(assign=self.rule.fit.assign)
-        return dataclasses.replace(self, centers=centers, rule=Rule(space, fit))
+        return dataclasses.replace(self, centers=centers, rule=Rule(space, fit, self.rule.origin))
 
     def _check_columns(self, X: Table, name: str) -> None:
         if X.shape[1] != (columns := self.rule.space.columns):

@@ -27,6 +27,7 @@ class Rule(eqx.Module):
 
     space: Space
     fit: Fit  # Without its labels.
+    origin: Float[Array, " d"]  # That of the fit's `Data`.
 
     @property
     def is_first(self) -> Array:
@@ -143,10 +144,8 @@ def _place(
     fn: Callable, sealed: Sealed, X: Array, layout: Layout, width: int
 ) -> tuple[Array, Bool[Array, ""]]:
     rule = sealed.open()
-    points, active, _ = rule.fit.centers
-    rows = rule.space.enter(X).astype(points.dtype)
-    origin = points.mean(0, where=active[:, None])
-    data = Data.of(kernels.store(rows), jnp.ones_like(rows[:, 0]), rule.space, layout, origin)
+    rows = rule.space.enter(X).astype(rule.origin.dtype)
+    data = Data.of(kernels.store(rows), jnp.ones_like(rows[:, 0]), rule.space, layout, rule.origin)
     result = fn(rule, data)
     return result if result.ndim == 1 else result[:, :width], jnp.isfinite(X.sum())
 
