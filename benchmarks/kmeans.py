@@ -163,10 +163,13 @@ def main() -> int:
         for name, (X, k) in tables.items():
             # Iterations and SSE vary by seed, so quicker fits get more of them.
             work = X.size * k
-            factor = 1 if part != "fit" or work > 1e9 else 3 if work > 1e8 else 30
+            factor = (
+                1 if part != "fit" or work > 1e9 else 2 if work > 1e8 else 8 if work > 1e7 else 24
+            )
             cells, speedup, quality = standing(timer(X, k, args.seeds * factor))
             shape = {"workload": name, "n × d, k": f"{len(X):,} × {X.shape[1]}, {k}"}  # noqa: RUF001
             rows.append(shape | cells | {"SSE ratio": f"{quality:.4f}"})
+            print(f"{part} {name}: {speedup:.2f} times, SSE {quality:.4f}", file=sys.stderr)
             if name in workloads.HEADLINE:
                 speedups.append(speedup)
                 met &= part != "fit" or (speedup >= 1 and quality <= 1.005)

@@ -86,3 +86,15 @@ class Scramble(cx.Step):
 
     def __call__(self, data, fit, key):
         return cx.Fit.at(cx.Centers.at(data.take(jnp.arange(len(fit.clusters)))))
+
+
+class FirstColumns(cx.Transform):
+    width: int
+
+    def __call__(self, x):
+        return x[:, : self.width]
+
+
+class Log(cx.Transform):
+    def __call__(self, x):
+        return jnp.log(x)

@@ -1,7 +1,6 @@
 import subprocess
 import sys
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,7 +26,7 @@ from clustrax_plugins import (
     Standardize,
     UnitLength,
 )
-from pieces import Centroid, FirstRows, Handicap, Loyal, Scramble, Soft
+from pieces import Centroid, FirstColumns, FirstRows, Handicap, Log, Loyal, Scramble, Soft
 from reference import blobs, same_partition, squares
 
 X, TRUTH = blobs(240, 3, 6, dtype="f4")
@@ -249,16 +248,62 @@ def test_cosine_k_means_needs_a_direction():
 
 
 def test_a_transform_may_change_the_width(mode):
-    class FirstColumns(cx.Transform):
-        width: int = eqx.field(static=True)
-
-        def __call__(self, x):
-            return x[:, : self.width]
-
     wide = np.c_[X, 100 * np.random.default_rng(0).normal(size=(240, 9))]
     model = cx.fit(kmeans(Given(wide[:6]), transform=[FirstColumns(3), Standardize()]), wide)
     assert_array_equal(model.predict(wide), TRUTH)
     assert model.centers.shape == (6, 3)
+
+
+def test_centers_stay_after_a_transform_that_cannot_be_undone():
+    model = cx.fit(kmeans(Given(X[:6]), transform=[Standardize(), FirstColumns(2)]), X)
+    scaled = StandardScaler().fit_transform(X)[:, :2]
+    assert_allclose(model.centers, [scaled[model.labels == j].mean(0) for j in range(6)], atol=1e-5)
+    assert_array_equal(model.with_centers(model.centers[::-1]).predict(X), 5 - model.labels)
+
+
+def test_a_later_transform_learns_from_the_earlier_ones_rows():
+    model = cx.fit(kmeans(Given(X[:6]), transform=[Standardize(), Standardize()]), X)
+    second = model.rule.space.transforms[1]
+    assert_allclose([second.mean, second.std], [[0] * 3, [1] * 3], atol=1e-5)
+
+
+def test_a_row_that_a_transform_spoils_is_named():
+    algorithm, table = kmeans(KMeansPP(6), transform=Log()), np.exp(BLURRED)
+    model = cx.fit(algorithm, table)
+    assert_array_equal(model.predict(table), model.labels)
+    table[5, 1] = 0
+    for call in (model.predict, lambda table: cx.fit(algorithm, table)):
+        with pytest.raises(ValueError, match="After Log, X contains infinity at row 5, column 1"):
+            call(table)
+
+
+def test_soft_means_of_tight_groups_survive_a_far_one():
+    truth = np.arange(240) % 3
+    table = (1e-3 * BLURRED + np.array([0, 0.02, 1e5])[truth, None]).astype("f4")
+    model = cx.fit(kmeans(Given(table[:3]), MaxIter(20), assign=Soft(1.1)), table)
+    assert_array_equal(model.labels, truth)
+    assert_allclose(model.centers[:2], [table[j::3].mean(0) for j in range(2)], atol=1e-7)
+
+
+def test_float64_that_a_trace_would_merge_is_refused():
+    algorithm, near, far = kmeans(KMeansPP(6)), X.astype("f8"), X.astype("f8") + 1e9
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        jax.vmap(lambda key: cx.fit(algorithm, far, key=key))(jnp.arange(2))
+    with pytest.raises(ValueError, match="jax_enable_x64"):
+        jax.jit(lambda x: cx.fit(algorithm, far).predict(x))(X)
+    model = cx.fit(algorithm, near)
+    assert_array_equal(jax.jit(lambda x: model.predict(x))(X), model.labels)
+
+
+def test_a_piece_cannot_widen_the_dtype():
+    class Anywhere(cx.Init):
+        n_clusters: int
+
+        def seed(self, data, key):
+            return cx.Centers.at(0.1 * jax.random.normal(key, (self.n_clusters, data.columns)))
+
+    model = cx.fit(kmeans(Anywhere(3)), X.astype("f8"), dtype="float32")
+    assert model.rule.fit.centers.points.dtype == np.float32
 
 
 @pytest.mark.parametrize(
@@ -269,6 +314,7 @@ def test_a_transform_may_change_the_width(mode):
         (lambda: kmeans(Mean()), "init must be"),
         (lambda: cx.Algorithm(init=KMeansPP(2)), "assigns no rows"),
         (lambda: Lloyd(), "put an Init before it"),
+        (lambda: NoChange() | 100, "unsupported operand"),
         (lambda: cx.Chain(), "At least one step"),
         (lambda: cx.Chain(KMeansPP(2), cx.Fuse(Centroid())), "step that assigns rows"),
         (lambda: cx.Chain(KMeansPP(2), cx.Improve(Lloyd())), "step that assigns rows"),

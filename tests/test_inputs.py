@@ -61,6 +61,26 @@ def test_tight_groups_beside_far_ones_in_float32(n, d):
     assert_array_equal(model.predict(table), model.labels_)
 
 
+@pytest.mark.parametrize("fill", [1e19, 1e20, 9.97e36])
+def test_a_fill_value_leaves_the_other_rows_their_clusters(fill):
+    table = X.astype("f4")
+    table[0, 0] = fill
+    model = fit(table, 5)
+    assert same_partition(model.labels_[1:], TRUTH[1:])
+    assert model.inertia_ == pytest.approx(sse(table, model.cluster_centers_))
+    with pytest.raises(ValueError, match="orders of magnitude for float32"):
+        fit(table, 5, dtype="float32")
+
+
+@pytest.mark.parametrize("d", [3, 20])
+def test_a_very_far_row_gets_the_center_on_its_side(d):
+    model = fit(blobs(200, d, 4, dtype="f4")[0])
+    directions = np.random.default_rng(0).normal(size=(200, d)).astype("f4")
+    for far in (1e10, 1e25):
+        expected = (directions @ model.cluster_centers_.T).argmax(1)
+        assert_array_equal(model.predict(far * directions), expected)
+
+
 def test_float64_is_kept_without_a_global_flag():
     table = 1e-12 * X + 1
     table[0] = 0
@@ -105,6 +125,7 @@ def test_any_container_gives_the_same_result(tmp_path):
     for table in [
         X.tolist(),
         X.astype(object),
+        X.astype(str).tolist(),
         X.astype(">f8"),
         pd.DataFrame(X),
         pd.DataFrame(X, dtype="Float64"),
@@ -141,7 +162,12 @@ def spoiled(value):
         (X[None], "dim 3"),
         (X.astype(complex), "Complex"),
         (np.array([["a"] * 3] * 5), "real numbers"),
-        (pd.DataFrame({"a": range(5), "b": list("vwxyz"), "c": range(5)}), "real numbers.*'v'"),
+        (
+            pd.DataFrame({"a": range(5), "b": list("vwxyz"), "c": range(5)}),
+            "Column 'b'.*real numbers.*'v'",
+        ),
+        (pd.DataFrame({"a": 1.5, "b": 2, "c": pd.date_range("2020", periods=5)}), "Column 'c'"),
+        (pl.DataFrame({"a": range(5), "b": list("vwxyz"), "c": range(5)}), "Column 'b'"),
         (scipy.sparse.csr_array((10**5, 10**5)), "sparse.* 80.0 GB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -170,6 +196,7 @@ def test_predict_names_a_bad_row_in_a_later_chunk():
         ({"max_iter": 0}, "max_iter .* got 0"),
         ({"n_init": "many"}, "n_init .* got 'many'"),
         ({"verbose": "yes"}, "verbose .* got 'yes'"),
+        ({"init": None}, "init must be one of .* got None"),
         ({"init": "best"}, "init must be one of 'k-means.*got 'best'"),
         ({"init": X[:3]}, "number of clusters 4"),
         ({"init": X[:4, :2]}, "number of features"),
@@ -224,7 +251,7 @@ def test_the_unit_of_weight_does_not_matter(weight):
 
 def test_what_cannot_fit_in_memory_is_refused_at_once():
     endless = np.broadcast_to(X[0], (10**12, 3))
-    with pytest.raises(MemoryError, match=r"needs 24,000\.0 GB.*sample"):
+    with pytest.raises(MemoryError, match=r"needs 104,000\.0 GB.*sample"):
         fit(endless)
     with pytest.raises(MemoryError, match=r"needs 32,000\.0 GB.*fewer rows"):
         fit(X).transform(endless)

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 from sklearn.cluster import KMeans as Peer
 from sklearn.datasets import load_sample_image
 from typer.testing import CliRunner
@@ -29,7 +29,7 @@ def quantized(image, k=4, name="in.png", **options):
     result = run(name, "-k", str(k), "--out", "out.png")
     assert (result.exit_code, result.stderr) == (0, "")
     with Image.open("out.png") as out:
-        return out.copy()
+        return out.convert("RGB") if out.mode == "P" else out.copy()
 
 
 def colors(image):
@@ -39,7 +39,9 @@ def colors(image):
 
 def test_a_photo_gets_k_good_colors():
     out = quantized(Image.fromarray(PHOTO))
-    assert (out.mode, colors(out)) == ("RGB", 4)
+    assert colors(out) == 4
+    with Image.open("out.png") as file:
+        assert file.mode == "P"
     best = Peer(4, n_init=10, random_state=0).fit(PHOTO.reshape(-1, 3)).inertia_
     assert ((np.asarray(out, float) - PHOTO) ** 2).sum() < 1.05 * best
 
@@ -78,6 +80,24 @@ def test_exif_rotation_is_applied_once():
     assert ExifTags.Base.Orientation not in out.getexif()
 
 
+@pytest.mark.parametrize("mode", ["L", "RGB", "RGBA"])
+def test_a_rotated_tiff_is_not_scrambled(mode):
+    image = Image.fromarray(PHOTO // 128 * 255).convert(mode)
+    out = quantized(image, 16, "in.tif", tiffinfo={ExifTags.Base.Orientation: 6})
+    assert_array_equal(out, np.rot90(image, -1))
+
+
+def test_a_full_palette_is_exact():
+    pixels = np.random.default_rng(0).integers(100, 110, (16, 16, 3), np.uint8)
+    assert_array_equal(quantized(Image.fromarray(pixels), 256), pixels)
+
+
+def test_gamma_is_kept():
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add(b"gAMA", (100_000).to_bytes(4))
+    assert quantized(Image.fromarray(PHOTO), pnginfo=chunks).info["gamma"] == 1
+
+
 def test_a_color_profile_is_kept():
     profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     assert quantized(Image.fromarray(PHOTO), icc_profile=profile).info["icc_profile"] == profile
@@ -93,7 +113,7 @@ def test_a_picture_with_few_colors_is_unchanged(mode, name):
     ("source", "out", "message"),
     [
         ("missing.png", "out.png", "Cannot read missing.png: No such file"),
-        ("text.png", "out.png", "Cannot read text.png: cannot identify"),
+        ("text.png", "out.png", "Cannot read text.png: it is not a picture"),
         ("cut.png", "out.png", "truncated"),
         ("moving.gif", "out.png", "several frames"),
         ("floats.tif", "out.png", "floats"),

@@ -78,6 +78,11 @@ class Data(eqx.Module):
         """The same rows, in tiles that know their `distances` and `nearest` center."""
         return dataclasses.replace(self, targets=kernels.Targets.of(*centers, self.origin))
 
+    def admit(self, centers: Centers) -> Centers:
+        """A piece's centers in the data's dtype, and where the transforms allow them."""
+        points = self.space.project(centers.points).astype(self.dtype)
+        return Centers(points, centers.active, centers.scale.astype(self.dtype))
+
     def take(self, indices: Int[Array, "*m"]) -> Float[Array, "*m d"]:
         """The rows with these numbers."""
         rows = kernels.Rows(self.stored, self.norms, jnp.int32(0), self.layout.rows)

@@ -3,6 +3,7 @@
 import contextlib
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +54,8 @@ class Estimator(ClusterMixin, BaseEstimator, ABC):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`. `y` is ignored."""
         table = inputs.as_table(X)
+        if isinstance(self.random_state, Number):
+            settings.count("random_state", self.random_state, at_least=0)
         random = check_random_state(self.random_state)
         algorithms, restarts = self.compose(table, random), self.restarts()
         talks = self.verbose and (self.verbose is True or settings.count("verbose", self.verbose))

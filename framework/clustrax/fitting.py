@@ -63,7 +63,7 @@ def fit(
     if shortcuts:
         step = jax.tree.map(_shortcut, step, is_leaf=_is(Iterate))
     settings.count("restarts", restarts)
-    if isinstance(key, int | np.integer):
+    if not isinstance(key, jax.Array | np.ndarray):
         key = np.uint32(settings.count("key", key, at_least=0) % 2**32)  # type: ignore[assignment]
 
     X = inputs.as_table(X)
@@ -75,7 +75,8 @@ def fit(
     weights, weight_unit = inputs.as_weights(sample_weight, n)
     source = inputs.float_dtype(X.dtype)
     working = source if dtype is None else inputs.as_dtype(dtype)
-    traced = is_traced(step, transforms, X, weights, key)
+    if traced := is_traced(step, transforms, X, weights, key):
+        inputs.check_resolution(X)
 
     def on(hardware: kernels.Hardware) -> Model:
         layout = Layout.plan(n, d, k, hardware, traced=traced)
@@ -97,7 +98,15 @@ def fit(
         if traced:
             return _trim(next(models), n, weight_unit)
         best = min(models, key=lambda model: np.asarray(model.cost).item())
-        return _to_host(best, np.asarray(staged[1])[:n], weight_unit)
+        if not _underflowed(best, *staged[:2]):
+            return _to_host(best, np.asarray(staged[1])[:n], weight_unit)
+        if dtype is not None or working == np.float64:
+            raise ValueError(
+                f"The values of X span too many orders of magnitude for {working}. Is the largest,"
+                f" {abs(X).max():.3g}, a stand-in for a missing one?"
+            )
+        options = {"restarts": restarts, "sample_weight": sample_weight, "shortcuts": shortcuts}
+        return fit(algorithm, X, key=key, dtype=np.float64, **options)
 
     with inputs.computing_in(source, working, traced=traced):
         source, working = map(jax.dtypes.canonicalize_dtype, (source, working))
@@ -124,6 +133,7 @@ def _fit_transform(
     transform, data, key = _prepare(
         transform, rows, weights, space, key, dataclasses.replace(layout, stepwise=False)
     )
+    data = dataclasses.replace(data, space=Space((), space.frame, data.columns))
     return transform.fit(data, jax.random.fold_in(key, np.uint32(2**31 + len(space.transforms))))
 
 
@@ -178,6 +188,15 @@ def _summarize(data: Data, fit: Fit) -> Model:
     )
 
 
+def _underflowed(model: Model, rows: kernels.Stored, weights: Array) -> bool:
+    """Whether rows are off their centers by too little to square, next to the largest value."""
+    cost, points = np.asarray(model.cost), model.rule.fit.centers.points
+    if not cost < np.finfo(cost.dtype).tiny ** (2 / 3):
+        return False
+    gaps = abs(np.asarray(kernels.as_matrix(rows)) - np.asarray(points)[np.asarray(model.labels)])
+    return 0 < gaps[np.asarray(weights) > 0].max() < np.finfo(cost.dtype).tiny ** (1 / 3)
+
+
 def _trim(model: Model, n: int, weight_unit: float) -> Model:
     unit = model.rule.space.frame.unit
     return dataclasses.replace(
@@ -192,7 +211,7 @@ def _to_host(model: Model, weights: np.ndarray, weight_unit: float) -> Model:
     if status == Status.FAILED:
         raise FloatingPointError(status.message)
     labels = model.labels[: len(weights)]
-    k = int((fit.centers.active & (fit.clusters == np.arange(len(fit.clusters)))).sum())
+    k = int(fit.leaders.sum())
     used = np.zeros(k, bool)
     counted = labels if weights.all() else labels[weights > 0]
     used[counted[::61]] = True  # A sample nearly always settles it.

@@ -13,7 +13,6 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from clustrax.compiling import compiled
 from clustrax.data import Data, Tile
-from clustrax.space import Space
 from clustrax.state import Centers, Fit, Status
 
 # Each row's slot, or its degree of membership in each slot.
@@ -24,7 +23,7 @@ class Transform(eqx.Module):
     """Maps rows to new coordinates. It is fitted once, before the first step."""
 
     def fit(self, data: Data, key: PRNGKeyArray) -> Self:
-        """A copy that has learned from `data.space.frame.leave(tile.x)`, the rows it will map."""
+        """A copy that has learned from `data.space.leave(tile.x)`, the rows it will map."""
         return self
 
     @abstractmethod
@@ -32,8 +31,12 @@ class Transform(eqx.Module):
         """Map each row by itself."""
 
     def invert(self, points: Float[Array, "k d"]) -> Float[Array, "k columns"]:
-        """Map centers back. By default they are reported in the new coordinates."""
-        return points
+        """Rows that map to these points. Without it, centers stay in the new coordinates."""
+        raise NotImplementedError
+
+    @property
+    def is_invertible(self) -> bool:
+        return type(self).invert is not Transform.invert
 
     def project(self, points: Float[Array, "k d"]) -> Float[Array, "k d"]:
         """Move centers to where rows can lie. Applies if this is the last transform."""
@@ -66,12 +69,17 @@ class Init(Step):
         """Centers in working coordinates."""
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
-        return _first_fit(self.seed(data, key), data.space)
+        centers = self.seed(data, key)
+        if not isinstance(centers, Centers):
+            raise TypeError(
+                f"{type(self).__name__}.seed must return `clustrax.Centers.at(points)`."
+            )
+        return _first_fit(centers, data)
 
 
 @compiled
-def _first_fit(centers: Centers, space: Space) -> Fit:
-    return Fit.at(centers._replace(points=space.project(centers.points)))
+def _first_fit(centers: Centers, data: Data) -> Fit:
+    return Fit.at(data.admit(centers))
 
 
 class Assign(eqx.Module):
@@ -154,7 +162,7 @@ class Stop(eqx.Module):
         """Whether the loop has converged, or a `Status`.
 
         `new.centers` are the centers after this iteration's update; `new.cost` and `new.changed`
-        were measured just before it. Neither fit has labels.
+        were measured just before it. Neither fit has labels or stats.
         """
 
     @property
@@ -163,10 +171,10 @@ class Stop(eqx.Module):
         return False
 
     def __or__(self, other: "Stop") -> "Stop":
-        return Either(self, other)
+        return Either(self, other) if isinstance(other, Stop) else NotImplemented
 
     def __and__(self, other: "Stop") -> "Stop":
-        return Both(self, other)
+        return Both(self, other) if isinstance(other, Stop) else NotImplemented
 
 
 class Either(Stop):

@@ -31,16 +31,24 @@ def as_table(X: Any, name: str = "X") -> Table:
     if np.ma.is_masked(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
     if not _needs_no_conversion(X):
-        X = check_array(X, dtype=None, ensure_all_finite=False, input_name=name)
-        if X.dtype == object:
-            try:
-                X = X.astype(np.float64)
-            except ValueError as error:
-                raise ValueError(f"{name} must hold real numbers; {error}.") from error
+        X = _convert(X, name)
     if not any(jnp.issubdtype(X.dtype, kind) for kind in (jnp.floating, jnp.integer, jnp.bool)):
-        raise ValueError(f"{name} must hold real numbers; got dtype {X.dtype}.")
+        raise ValueError(f"{name} must be a table of real numbers; got dtype {X.dtype}.")
     on_host = not isinstance(X, jax.core.Tracer) and device_of(X).platform == "cpu"
     return np.asarray(X) if on_host else X
+
+
+def _convert(X: Any, name: str) -> np.ndarray:
+    try:
+        array = check_array(X, dtype=None, ensure_all_finite=False, input_name=name)
+        return array.astype(np.float64) if array.dtype.kind in "OU" else array
+    except (TypeError, ValueError) as error:
+        columns = list(getattr(X, "columns", ()))
+        if len(set(columns)) > 1:  # The column at fault raises an error that names it.
+            for column in columns:
+                as_table(X[[column]], f"Column {column!r} of {name}")
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{name} must be a table of real numbers: {error}") from error
 
 
 def check_finite(X: Table, name: str = "X") -> None:
@@ -124,13 +132,27 @@ def device_of(X: Table) -> Any:
     return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
 
 
-def check_memory(shape: tuple[int, ...], dtype: np.dtype, what: str, way_out: str) -> None:
-    """Refuse at once an array that the host has no room for."""
-    needed = int(np.prod(shape, dtype=object)) * dtype.itemsize
+def check_resolution(X: Table) -> None:
+    """Refuse float64 values that a trace, which rounds them to float32, would merge."""
+    if (
+        isinstance(X, np.ndarray)
+        and float_dtype(X.dtype) == np.float64
+        and not jax.enable_x64.value
+    ):
+        spread = np.ptp(X.astype(np.float64, copy=False), axis=0).max()
+        limits, size = np.finfo(np.float32), float(max(X.max(), -float(X.min())))
+        if spread > 0 and not (limits.tiny < spread and size < min(limits.max, 2**14 * spread)):
+            raise ValueError(
+                f"Under jit or vmap, JAX rounds to float32, which cannot tell apart values near"
+                f" {size:.3g} that span {spread:.3g}. Center and scale X, or enable jax_enable_x64."
+            )
+
+
+def check_memory(needed: int, what: str, way_out: str) -> None:
+    """Refuse at once work that the host has no room for."""
     if needed > 2**28 and needed > (free := psutil.virtual_memory().available):
         raise MemoryError(
-            f"{what} ({' x '.join(f'{n:,}' for n in shape)}, {dtype}) needs {_readable(needed)}"
-            f" and {_readable(free)} is free. {way_out}"
+            f"{what} needs {_readable(needed)} and {_readable(free)} is free. {way_out}"
         )
 
 

@@ -54,20 +54,19 @@ class Model(eqx.Module):
         """A model that predicts from other centers, one for each cluster."""
         space, dtype = self.rule.space, self.rule.fit.centers.points.dtype
         centers = as_table(centers, "centers")
-        self._check_columns(centers, "centers")
+        _check_width(centers, "centers", self.centers.shape[1])
         check_finite(centers, "centers")
         with computing_in(space.frame.shift.dtype, dtype):
-            fit = Fit.at(Centers.at(jnp.asarray(space.enter(centers), dtype)))
+            fit = Fit.at(Centers.at(jnp.asarray(space.reversible.enter(centers), dtype)))
             fit = jax.device_get(fit)._replace(assign=self.rule.fit.assign)
         return dataclasses.replace(self, centers=centers, rule=Rule(space, fit, self.rule.origin))
 
-    def _check_columns(self, X: Table, name: str) -> None:
-        if X.shape[1] != (columns := self.rule.space.columns):
-            raise ValueError(
-                f"{name} has {X.shape[1]} columns, but the model was fitted on {columns}."
-            )
-
     def _for_each_row(self, fn: Callable, X: Any, width: int) -> Any:
         X = as_table(X)
-        self._check_columns(X, "X")
+        _check_width(X, "X", self.rule.space.columns)
         return placing.for_each_row(fn, self.rule, X, width)
+
+
+def _check_width(X: Table, name: str, columns: int) -> None:
+    if X.shape[1] != columns:
+        raise ValueError(f"{name} has {X.shape[1]} columns, but the model expects {columns}.")

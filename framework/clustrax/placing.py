@@ -14,9 +14,16 @@ import clustrax.kernels as kernels
 from clustrax.compiling import ONE_CORE, Sealed, is_traced
 from clustrax.data import Data, Tile
 from clustrax.engine.devices import hardware_of, on_device_of
-from clustrax.engine.staging import aligned_zeros
+from clustrax.engine.staging import aligned_zeros, check_rows
 from clustrax.engine.threads import thread_pool
-from clustrax.inputs import Table, check_finite, check_memory, computing_in, device_of
+from clustrax.inputs import (
+    Table,
+    check_finite,
+    check_memory,
+    check_resolution,
+    computing_in,
+    device_of,
+)
 from clustrax.layout import Layout, cores
 from clustrax.space import Space
 from clustrax.state import Centers, Fit
@@ -30,15 +37,9 @@ class Rule(eqx.Module):
     origin: Float[Array, " d"]  # That of the fit's `Data`.
 
     @property
-    def is_first(self) -> Array:
-        """Which slots stand for a cluster."""
-        clusters = self.fit.clusters
-        return self.fit.centers.active & (clusters == jnp.arange(len(clusters), dtype=jnp.int32))
-
-    @property
     def numbers(self) -> Int[Array, " k"]:
         """Each slot's cluster, numbered from 0 without gaps."""
-        return (jnp.cumsum(self.is_first, dtype=jnp.int32) - 1).clip(0)[self.fit.clusters]
+        return (jnp.cumsum(self.fit.leaders, dtype=jnp.int32) - 1).clip(0)[self.fit.clusters]
 
     def by_cluster(
         self, values: Float[Array, "k m"], hardware: kernels.Hardware
@@ -50,7 +51,7 @@ class Rule(eqx.Module):
     def centers(self, hardware: kernels.Hardware) -> Centers:
         """A center for each cluster: the weighted mean of its slots."""
         points = self.by_cluster(self.fit.centers.points * self.fit.shares[:, None], hardware)
-        return Centers.at(points, jnp.arange(len(points)) < self.is_first.sum())
+        return Centers.at(points, jnp.arange(len(points)) < self.fit.leaders.sum())
 
 
 def label(rule: Rule, data: Data) -> Int[Array, " n"]:
@@ -95,8 +96,15 @@ def for_each_row(fn: Callable[[Rule, Data], Array], rule: Rule, X: Table, width:
     with computing_in(source, dtype, traced=(traced := is_traced(X, sealed))):
         if traced:
             check_finite(X)
+            shift, unit = rule.space.frame
+            if isinstance(shift, np.ndarray):
+                check_resolution(np.stack([shift, shift + unit]))
             return on_device_of(X, at_once)
-        check_memory((len(X), width), dtype, "The result", "Ask for fewer rows at a time.")
+        check_memory(
+            len(X) * width * dtype.itemsize,
+            f"A result of {len(X):,} x {width:,}",
+            "Ask for fewer rows at a time.",
+        )
         return _in_chunks(fn, sealed, X, width, source)
 
 
@@ -115,7 +123,7 @@ def _in_chunks(fn: Callable, rule: Sealed, X: Table, width: int, source: np.dtyp
             padded = buffer if isinstance(x, np.ndarray) else jnp.resize(x, buffer.shape)
             result, is_finite = _place_on_one_core(fn, rule, padded, layout, width)
             if not np.asarray(is_finite):
-                check_finite(X)
+                check_rows(X, rule.open().space.transforms)
             yield start, np.asarray(result)[: len(x)]
 
     if n <= step:
@@ -144,10 +152,12 @@ def _place(
     fn: Callable, sealed: Sealed, X: Array, layout: Layout, width: int
 ) -> tuple[Array, Bool[Array, ""]]:
     rule = sealed.open()
-    rows = rule.space.enter(X).astype(rule.origin.dtype)
+    rows = rule.space.enter(X)
+    is_finite = jnp.isfinite(rows.sum() + X.sum() if rule.space.transforms else rows.sum())
+    rows = rows.astype(rule.origin.dtype)
     data = Data.of(kernels.store(rows), jnp.ones_like(rows[:, 0]), rule.space, layout, rule.origin)
     result = fn(rule, data)
-    return result if result.ndim == 1 else result[:, :width], jnp.isfinite(X.sum())
+    return result if result.ndim == 1 else result[:, :width], is_finite
 
 
 _place_on_one_core = jax.jit(_place, static_argnums=(0, 3, 4), compiler_options=ONE_CORE)

@@ -1,8 +1,10 @@
 """The coordinates that pieces work in, and the way there and back."""
 
+import itertools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
+import jax
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -50,17 +52,23 @@ class Space(eqx.Module):
 
     def enter(self, x: Float[Array, "rows columns"]) -> Float[Array, "rows d"]:
         """Map rows from the user's coordinates."""
-        x = x.astype(self.frame.shift.dtype)
+        x = x.astype(jax.dtypes.canonicalize_dtype(self.frame.shift.dtype))
         for transform in self.transforms:
             x = transform(x)
         return self.frame.enter(x)
 
     def leave(self, points: Float[Array, "k d"]) -> Float[Array, "k columns"]:
-        """Map centers back, as far as the transforms can."""
+        """Map centers back, up to the first transform on the way that cannot be undone."""
         points = self.frame.leave(points)
-        for transform in reversed(self.transforms):
+        for transform in reversed(self.reversible.transforms):
             points = transform.invert(points)
         return points
+
+    @property
+    def reversible(self) -> "Space":
+        """The last part of the way in: that which `leave` undoes."""
+        undone = itertools.takewhile(lambda t: t.is_invertible, reversed(self.transforms))
+        return Space(tuple(undone)[::-1], self.frame, self.columns)
 
     def project(self, points: Float[Array, "k d"]) -> Float[Array, "k d"]:
         """Move centers to where the last transform allows them."""
@@ -68,4 +76,4 @@ class Space(eqx.Module):
             return points
         outside = self.frame.leave(points)
         allowed = self.transforms[-1].project(outside)
-        return points if allowed is outside else self.frame.enter(allowed).astype(points.dtype)
+        return points if allowed is outside else self.frame.enter(allowed)

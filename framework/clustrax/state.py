@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
 if TYPE_CHECKING:
@@ -56,6 +57,11 @@ class Fit(NamedTuple):
     labels: Int[Array, " n"] | None = None  # Each row's slot.
     stats: PyTree = None  # What the Update measured at these centers.
     assign: "Assign | None" = None  # Labels new rows.
+
+    @property
+    def leaders(self) -> Bool[Array, " k"]:
+        """Which slots stand for a cluster."""
+        return self.centers.active & (self.clusters == np.arange(len(self.clusters)))
 
     @classmethod
     def at(cls, centers: Centers) -> "Fit":

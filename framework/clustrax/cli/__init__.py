@@ -11,7 +11,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-app = typer.Typer(help="Fast clustering.", no_args_is_help=True, add_completion=False)
+app = typer.Typer(
+    help="Fast clustering.", no_args_is_help=True, add_completion=False, rich_markup_mode=None
+)
 
 
 @app.command()

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import UInt, UInt8
-from PIL import Image, ImageCms, ImageOps
+from PIL import Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 
 class Picture(NamedTuple):
     colors: UInt[np.ndarray, "height width channels"]  # Gray, of 8 or 16 bits, or RGB.
     alpha: UInt8[np.ndarray, "height width"] | None
     profile: bytes | None  # The ICC profile that says what the numbers mean.
+    gamma: float | None = None  # A PNG's older way to say so.
 
 
 def read(path: Path) -> Picture:
@@ -23,12 +24,17 @@ def read(path: Path) -> Picture:
     try:
         with (
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            Image.open(path) as file,
+            path.open(
+                "rb"
+            ) as stream,  # Given a path, Pillow maps rotated TIFFs at the wrong width.
+            Image.open(stream) as file,
         ):
             # A camera's MPO file is one photo and its previews.
             if getattr(file, "n_frames", 1) > 1 and file.format not in ("MPO", "PSD"):
                 raise ValueError("it has several frames; save the one you want as a still image")
-            return _as_arrays(ImageOps.exif_transpose(file))
+            return _as_arrays(ImageOps.exif_transpose(file))._replace(gamma=file.info.get("gamma"))
+    except UnidentifiedImageError as error:
+        raise ValueError(f"Cannot read {path}: it is not a picture in a known format") from error
     except (OSError, ValueError, Image.DecompressionBombError, ImageCms.PyCMSError) as error:
         raise ValueError(
             f"Cannot read {path}: {getattr(error, 'strerror', None) or error}"
@@ -71,9 +77,14 @@ def check_output(out: Path, source: Path) -> None:
 
 def write(picture: Picture, out: Path) -> None:
     """Write a PNG whole or not at all."""
-    colors, alpha, profile = picture
+    colors, alpha, profile, gamma = picture
     pixels = colors if alpha is None else np.dstack([colors, alpha])
     image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    if image.mode == "RGB" and image.getcolors(256):  # A palette is exact, and half the size.
+        image = image.quantize(256)
+    chunks = PngImagePlugin.PngInfo()
+    if gamma:
+        chunks.add(b"gAMA", round(gamma * 100_000).to_bytes(4))
     with tempfile.TemporaryDirectory(dir=out.parent) as folder:
-        image.save(draft := Path(folder, "draft.png"), icc_profile=profile)
+        image.save(draft := Path(folder, "draft.png"), icc_profile=profile, pnginfo=chunks)
         os.replace(draft, out)

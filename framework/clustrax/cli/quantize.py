@@ -8,7 +8,7 @@ from clustrax.registry import plugins
 
 def reduce_colors(picture: Picture, k: int, seed: int) -> tuple[Picture, int]:
     """The picture in at most k colors, and how many it has. A pixel counts as much as it shows."""
-    colors, alpha, _ = picture
+    colors, alpha = picture.colors, picture.alpha
     bits, channels = 8 * colors.itemsize, colors.shape[2]
     shifts = bits * np.arange(channels, dtype=np.int32)
 

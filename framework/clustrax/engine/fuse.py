@@ -44,7 +44,7 @@ class Fuse(Step):
 
         def more(state: tuple) -> Array:
             _, clusters, rank = state
-            left = (active & (clusters == slots)).sum()
+            left = fit._replace(clusters=clusters).leaders.sum()
             return (left > (self.n_clusters or 1)) & (rank.min(initial=jnp.inf) < jnp.inf)
 
         def merge_best(state: tuple) -> tuple:

@@ -53,13 +53,21 @@ class Iterate(Step, Loop[Progress, Fit]):
             )
         )
         labels = jnp.full(data.layout.rows, -1, jnp.int32)
-        return Progress(Fit.at(centers), own), (labels, jax.tree.map(jnp.zeros_like, remembered))
+        return Progress(Fit.at(data.admit(centers)), own), (
+            labels,
+            jax.tree.map(jnp.zeros_like, remembered),
+        )
 
     def measure(self, data: Data, state: Progress, memo: PyTree) -> tuple[Measured, PyTree]:
         def visit(tile: Tile, memo: PyTree) -> tuple[Measured, PyTree]:
             before, remembered = memo
             tile = tile._replace(memo=remembered)
             member = self.assign.member(tile)
+            if member.shape not in (before.shape, (len(tile.centers.points), *before.shape)):
+                raise ValueError(
+                    f"{type(self.assign).__name__}.member must return labels [rows] or degrees"
+                    f" [k, rows]; got shape {member.shape} for {len(before)} rows."
+                )
             labels = self.assign.label(tile, member)
             stats = self.update.stats(tile, self.assign.weigh(tile, member))
             changed = ((labels != before) & (tile.weights > 0)).sum(dtype=jnp.int32)
@@ -73,8 +81,8 @@ class Iterate(Step, Loop[Progress, Fit]):
         old = state.fit
         centers, own = self.update.apply(data, old.centers, total.stats, state.own)
         new = old._replace(
-            centers=centers._replace(points=data.space.project(centers.points)),
-            cost=self.update.cost(old.centers, total.stats),
+            centers=data.admit(centers),
+            cost=self.update.cost(old.centers, total.stats).astype(data.dtype),
             iterations=old.iterations + 1,
             changed=total.changed,
         )
@@ -90,7 +98,7 @@ class Iterate(Step, Loop[Progress, Fit]):
 
     def finish(self, data: Data, state: Progress, total: Measured, memo: PyTree) -> Fit:
         return state.fit._replace(
-            cost=self.update.cost(state.fit.centers, total.stats),
+            cost=self.update.cost(state.fit.centers, total.stats).astype(data.dtype),
             changed=total.changed,
             labels=memo[0],
             stats=total.stats,

@@ -16,6 +16,7 @@ from clustrax.layout import Layout
 from clustrax.space import Frame, Space
 
 _CHUNK = 2**17  # Values converted at a time, so that temporaries stay in cache.
+_PER_ROW = 10  # About how many numbers a fit keeps for each row, beside the row.
 _FAR = 2.0**48  # Rows of weight 0 are held within this many units, so that they square safely.
 
 Transforms = tuple[Transform, ...]
@@ -39,7 +40,6 @@ def stage(
 
 @compiled
 def _transformed(X: Table, weights: AnyArray, transforms: Transforms) -> tuple[Table, AnyArray]:
-    X = X.astype(jax.dtypes.canonicalize_dtype(float_dtype(X.dtype)))
     for transform in transforms:
         X, weights = transform(X), jnp.where(transform.keeps(X), weights, 0)
     return X, weights
@@ -49,6 +49,7 @@ def _transformed(X: Table, weights: AnyArray, transforms: Transforms) -> tuple[T
 def _stage_on_device(
     X: Array, weights: Array, transforms: Transforms, rows: int, dtype: np.dtype
 ) -> Staged:
+    X = X.astype(jax.dtypes.canonicalize_dtype(np.promote_types(float_dtype(X.dtype), dtype)))
     x, weights = _transformed(X, weights, transforms)
     counted, fixed = (weights > 0)[:, None], jax.lax.stop_gradient(x)
     low = fixed.min(0, where=counted, initial=jnp.inf)
@@ -63,7 +64,7 @@ def _stage_on_device(
 def _stage_on_host(
     X: np.ndarray, weights: np.ndarray, transforms: Transforms, layout: Layout, dtype: np.dtype
 ) -> Staged:
-    n, source = len(X), float_dtype(X.dtype)
+    n, source = len(X), np.promote_types(float_dtype(X.dtype), dtype)
 
     def read(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
         x, w = X[chunk], weights[chunk]
@@ -86,7 +87,7 @@ def _stage_on_host(
     step = max(1, _CHUNK // X.shape[1])
     d = read(slice(step))[0].shape[1] if transforms else X.shape[1]
     way_out = "Fit a sample and predict the rest, or pass dtype='float32'."
-    check_memory((n, d), dtype, "A copy of X", way_out)
+    check_memory(n * (d + _PER_ROW) * dtype.itemsize, f"A fit of {n:,} x {d:,} in {dtype}", way_out)
     chunks = [slice(i, min(i + step, n)) for i in range(0, n, step)]
     rows = aligned_zeros(layout.rows * d, dtype).reshape(-1, d, order=_order(d))
     padded = aligned_zeros(layout.rows, dtype)
@@ -95,12 +96,11 @@ def _stage_on_host(
         each: Any = pool.map if layout.lanes > 1 else map
         lows, highs, wholes = zip(*each(extent, chunks), strict=True)
         low, high, is_whole = np.min(lows, 0), np.max(highs, 0), all(wholes)
-        is_finite = np.isfinite([low, high]).all()
-        if transforms or not (is_whole and is_finite):  # Otherwise the extent has seen it all.
+        if transforms or not is_whole:  # Otherwise the extent has seen every value.
             check_finite(X)
-        if not is_finite:
-            names = ", ".join(type(transform).__name__ for transform in transforms)
-            raise ValueError(f"After {names}, X has no row left, or has NaN or infinity.")
+        if not np.isfinite([low, high]).all():
+            check_rows(X, transforms)
+            raise ValueError(f"After {_names(transforms)}, X has no row left.")
         frame = Frame.around(low, high)
         list(each(copy, chunks))
 
@@ -108,6 +108,18 @@ def _stage_on_host(
     if layout.stepwise:  # Otherwise the one call that follows sends them.
         stored, padded = jax.device_put((stored, padded), device_of(X), may_alias=True)
     return stored, padded, Space(transforms, frame, X.shape[1])
+
+
+def check_rows(X: Table, transforms: Transforms) -> None:
+    """Name the first NaN or infinity in X, or in what the transforms make of it."""
+    check_finite(X)
+    if transforms:
+        X = X.astype(float_dtype(X.dtype))
+        check_finite(_transformed(X, 1.0, transforms)[0], f"After {_names(transforms)}, X")
+
+
+def _names(transforms: Transforms) -> str:
+    return ", ".join(type(transform).__name__ for transform in transforms)
 
 
 def _order(columns: int) -> Any:

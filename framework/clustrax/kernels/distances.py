@@ -74,16 +74,16 @@ def rounding(points: Float[Array, "k d"]) -> float:
 def second_look(
     result: Shaped[Array, "... rows"],
     doubtful: Bool[Array, " rows"],
-    exact: Callable[[Float[Array, "k batch"]], Shaped[Array, "... batch"]],
+    exact: Callable[[Rows, Targets], Shaped[Array, "... batch"]],
     rows: Rows,
     targets: Targets,
     hardware: Hardware,
 ) -> Shaped[Array, "... rows"]:
-    """Replace the doubtful rows' results with `exact(distances by differences)`."""
+    """Replace the doubtful rows' results with `exact(those rows, targets)`."""
     batch = max(1, min(hardware.tile_elements // targets.points.size, len(doubtful) // 32))
 
     def revise(result: Array, picks: Array) -> Array:
-        return put(result, picks, exact(by_differences(rows.pick(picks), targets)))
+        return put(result, picks, exact(rows.pick(picks), targets))
 
     return select(doubtful, hardware).fold(revise, result, batch)
 
@@ -100,7 +100,7 @@ def squared_distances(rows: Rows, targets: Targets, hardware: Hardware) -> Float
     # A point that is close to x has about the norm of x.
     floor = 2 * math.sqrt(jnp.finfo(squares.dtype).eps) * rows.norms * targets.scale.max()
     doubtful = as_int(distances).min(0) <= as_int(floor)
-    return second_look(distances, doubtful, lambda exact: exact, rows, targets, hardware)
+    return second_look(distances, doubtful, by_differences, rows, targets, hardware)
 
 
 def as_int(floats: Float[Array, "*shape"]) -> Int[Array, "*shape"]:

@@ -14,9 +14,17 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Float32, Int
 
-from clustrax.kernels.distances import Targets, as_int, cross_term, rounding, second_look
+from clustrax.kernels.distances import (
+    Targets,
+    as_int,
+    by_differences,
+    cross_term,
+    rounding,
+    second_look,
+)
 from clustrax.kernels.hardware import Hardware
 from clustrax.kernels.rows import Rows
+from clustrax.kernels.selection import take
 
 Keys = Int[Array, " rows"]
 
@@ -78,12 +86,23 @@ def rank(rows: Rows, targets: Targets, hardware: Hardware, rivals: int = 0) -> R
 
     margins = tuple(distance(other, -1) - distance(keys[0], 1) for other in keys[1:])
     labels, *others = (found & index_mask for found in keys[:-1])
-    labels = second_look(labels, ~(margins[0] > 0), _first_smallest, rows, targets, hardware)
+    labels = second_look(labels, ~(margins[0] > 0), _exact_labels, rows, targets, hardware)
     return Ranking(labels, tuple(others), margins)
 
 
-def _first_smallest(distances: Float[Array, "k rows"]) -> Int[Array, " rows"]:
-    return lax.argmin(distances, 0, jnp.int32)
+def _exact_labels(rows: Rows, targets: Targets) -> Int[Array, " rows"]:
+    distances = by_differences(rows, targets)
+    labels, least = lax.argmin(distances, 0, jnp.int32), distances.min(0)
+    tied = (distances <= least * (1 + rounding(targets.points))) & (targets.barred == 0)[:, None]
+
+    def by_leads() -> Int[Array, " rows"]:
+        # From far away all distances round alike, but |x-c|² - |x-b|² = (b-c)·(x-c + x-b) does not.
+        x, b, c = rows.x, take(targets.points, labels), targets.points[:, None]
+        leads = ((b - c) * ((x - c) + (x - b))).sum(2)
+        return lax.argmin(jnp.where(tied, leads, jnp.inf), 0, jnp.int32)
+
+    is_unscaled = (targets.scale == targets.scale[0]).all()
+    return lax.cond(is_unscaled & (tied.sum() > len(labels)), by_leads, lambda: labels)
 
 
 def _smallest(keys: Int[Array, "k rows"], count: int) -> list[Keys]:

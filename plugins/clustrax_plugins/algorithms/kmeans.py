@@ -73,14 +73,15 @@ class KMeans(cx.CenterEstimator):
         return self._runs() if isinstance(self.init, str) else 1
 
     def _runs(self) -> int:
-        if self.n_init != "auto":
+        if not isinstance(self.n_init, str):
             return cx.settings.count("n_init", self.n_init)
+        cx.settings.choice("n_init, if not a number,", self.n_init, ("auto",))
         is_random = isinstance(self.init, str) and self.init == "random"
         return 10 if is_random or callable(self.init) else 1
 
     def _inits(self, X: cx.Table, random: np.random.RandomState) -> list[cx.Init]:
         k = cx.settings.count("n_clusters", self.n_clusters)
-        if isinstance(self.init, str):
+        if self.init is None or isinstance(self.init, str | cx.Step):
             return [_INITS[cx.settings.choice("init", self.init, tuple(_INITS))](k)]
         if callable(self.init):
             starts = [Given(self.init(X, k, random_state=random)) for _ in range(self._runs())]

@@ -15,6 +15,9 @@ class UnitLength(cx.Transform):
         x = x / jnp.where(largest > 0, largest, 1)
         return x / jnp.sqrt(jnp.where(largest > 0, (x * x).sum(1, keepdims=True), 1))
 
+    def invert(self, points: Float[Array, "k d"]) -> Float[Array, "k d"]:
+        return points
+
     def project(self, points: Float[Array, "k d"]) -> Float[Array, "k d"]:
         return self(points)
 

@@ -12,7 +12,7 @@ import clustrax as cx
 class Moments(NamedTuple):
     """Weighted sums over each cluster's rows x, about its center c.
 
-    Summing x - c rather than x keeps a tight cluster's mean exact wherever it lies.
+    For hard labels, summing x - c keeps a tight cluster's mean exact wherever it lies.
     """
 
     mass: Float[Array, " k"]  # of 1
@@ -40,9 +40,10 @@ class Moments(NamedTuple):
     @classmethod
     def of_pulls(cls, tile: cx.Tile, pulls: Float[Array, "k rows"]) -> "Moments":
         points, active, scale = tile.centers
-        pulls, origin = pulls * tile.weights, tile.data.origin
+        pulls = pulls * tile.weights
         mass = pulls.sum(1)
-        offset = cx.kernels.matmul(pulls, tile.x - origin) - mass[:, None] * (points - origin)
+        # About no other origin: this way a mean is as fine as the rows around it.
+        offset = cx.kernels.matmul(pulls, tile.x) - mass[:, None] * points
         error = (pulls * jnp.where(active[:, None], tile.distances, 0)).sum(1) / scale
         return cls(mass, offset, error)
 
