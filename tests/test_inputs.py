@@ -140,7 +140,7 @@ def test_any_container_gives_the_same_result(tmp_path):
         model = fit(table)
         assert_array_equal(model.predict(table), expected.labels_)
         assert_allclose(model.cluster_centers_, expected.cluster_centers_, rtol=1e-5)
-        assert_array_equal(np.asarray(table), frozen)
+        assert_array_equal(np.asarray(table, "f8"), frozen)
 
 
 def spoiled(value):
@@ -194,7 +194,7 @@ def test_predict_names_a_bad_row_in_a_later_chunk():
         ({"tol": -1}, "tol .* at least 0; got -1"),
         ({"tol": np.nan}, "tol .* got nan"),
         ({"max_iter": 0}, "max_iter .* got 0"),
-        ({"n_init": "many"}, "n_init .* got 'many'"),
+        ({"n_init": "many"}, "n_init.*'auto'; got 'many'"),
         ({"verbose": "yes"}, "verbose .* got 'yes'"),
         ({"init": None}, "init must be one of .* got None"),
         ({"init": "best"}, "init must be one of 'k-means.*got 'best'"),

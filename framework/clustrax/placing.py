@@ -91,7 +91,7 @@ def for_each_row(fn: Callable[[Rule, Data], Array], rule: Rule, X: Table, width:
     def at_once(hardware: kernels.Hardware) -> Array:
         layout = Layout.plan(len(X), X.shape[1], 0, hardware, traced=True)
         padded = jnp.pad(X, ((0, layout.rows - len(X)), (0, 0)))
-        return _place(fn, sealed, padded, layout, width)[0][: len(X)]
+        return _place(fn, jax.tree.map(jnp.asarray, sealed), padded, layout, width)[0][: len(X)]
 
     with computing_in(source, dtype, traced=(traced := is_traced(X, sealed))):
         if traced:

@@ -4,7 +4,6 @@ import itertools
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import equinox as eqx
-import jax
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -52,7 +51,7 @@ class Space(eqx.Module):
 
     def enter(self, x: Float[Array, "rows columns"]) -> Float[Array, "rows d"]:
         """Map rows from the user's coordinates."""
-        x = x.astype(jax.dtypes.canonicalize_dtype(self.frame.shift.dtype))
+        x = x.astype(self.frame.shift.dtype)
         for transform in self.transforms:
             x = transform(x)
         return self.frame.enter(x)
