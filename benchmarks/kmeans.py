@@ -161,11 +161,7 @@ def main() -> int:
         title, timer = RACES[part]
         rows, speedups = [], []
         for name, (X, k) in tables.items():
-            # Iterations and SSE vary by seed, so quicker fits get more of them.
-            work = X.size * k
-            factor = (
-                1 if part != "fit" or work > 1e9 else 2 if work > 1e8 else 8 if work > 1e7 else 24
-            )
+            factor = workloads.ALL[name].repeats if part == "fit" else 1
             cells, speedup, quality = standing(timer(X, k, args.seeds * factor))
             shape = {"workload": name, "n × d, k": f"{len(X):,} × {X.shape[1]}, {k}"}  # noqa: RUF001
             rows.append(shape | cells | {"SSE ratio": f"{quality:.4f}"})

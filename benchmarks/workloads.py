@@ -17,6 +17,7 @@ class Workload(NamedTuple):
     make: Callable[[], np.ndarray]
     k: int
     dtype: str = "float32"
+    repeats: int = 1  # Times the usual seeds, where fits are quick and their SSE varies widely.
 
     def load(self) -> np.ndarray:
         return np.ascontiguousarray(self.make(), self.dtype)
@@ -54,24 +55,24 @@ def noise(n: int, d: int) -> np.ndarray:
 
 
 def _mixture(n: int, d: int, k: int, dtype: str = "float32") -> Workload:
-    return Workload(partial(mixture, n, d, k), k, dtype)
+    return Workload(partial(mixture, n, d, k), k, dtype, 2 if d <= 32 else 1)
 
 
 HEADLINE = {
-    "pixels": Workload(pixels, 16),
+    "pixels": Workload(pixels, 16, repeats=8),
     "patches": Workload(patches, 256),
-    "birch1": Workload(birch1, 100),
-    "skin": Workload(skin, 8),
+    "birch1": Workload(birch1, 100, repeats=30),
+    "skin": Workload(skin, 8, repeats=80),
     "mixture-8": _mixture(1_000_000, 8, 32),
     "mixture-32": _mixture(200_000, 32, 64),
     "mixture-128": _mixture(100_000, 128, 256),
     "mixture-768": _mixture(50_000, 768, 100),
-    "pixels-f64": Workload(pixels, 16, "float64"),
+    "pixels-f64": Workload(pixels, 16, "float64", 8),
     "mixture-32-f64": _mixture(200_000, 32, 64, "float64"),
 }
 OTHERS = {
     "noise": Workload(partial(noise, 50_000, 64), 50),
-    "iris": Workload(lambda: load_iris().data, 3, "float64"),
-    "digits": Workload(lambda: load_digits().data, 10, "float64"),
+    "iris": Workload(lambda: load_iris().data, 3, "float64", 8),
+    "digits": Workload(lambda: load_digits().data, 10, "float64", 8),
 }
 ALL = HEADLINE | OTHERS

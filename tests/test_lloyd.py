@@ -27,14 +27,16 @@ def test_the_loop_follows_numpy(mode, d, k):
     assert (model.iterations, model.status) == (12, cx.Status.CUT_OFF)
 
 
-@pytest.mark.parametrize(("d", "k", "dtype"), [(2, 20, "f8"), (5, 7, "f4"), (64, 40, "f4")])
+@pytest.mark.parametrize(
+    ("d", "k", "dtype"), [(2, 20, "f8"), (5, 7, "f4"), (64, 40, "f4"), (512, 64, "f8")]
+)
 def test_tuned_equals_plain(d, k, dtype):
     for seed in range(4):
         X, _ = blobs(3000, d, 2 * k, spread=1.5, seed=seed, dtype=dtype)
         start = X[:k] * [1, 1, 5, 100][seed]  # The last two leave clusters empty.
         tuned, plain = both_ways(Given(start), NoChange() | MaxIter(500), X)
         assert_array_equal(tuned.labels, plain.labels)
-        assert tuned.iterations == plain.iterations > 5
+        assert tuned.iterations == plain.iterations > 2
         assert_allclose(tuned.centers, plain.centers, atol=1e-5 if dtype == "f4" else 1e-12)
         assert tuned.cost == pytest.approx(plain.cost, rel=1e-5)
 

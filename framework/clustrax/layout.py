@@ -9,7 +9,7 @@ import joblib
 from clustrax.kernels import Hardware
 
 _GRAIN = 256  # Every table is padded to a multiple of this many rows.
-_LANE_GRAIN = 2048
+_LANE_GRAIN = 1024
 _LONGEST_STRIPE = 2**15
 
 
@@ -41,7 +41,7 @@ class Layout:
     @classmethod
     def plan(cls, n: int, d: int, k: int, hardware: Hardware, *, traced: bool = False) -> "Layout":
         """The layout for n rows of d columns and about k clusters."""
-        rows = _round_up(n, max(_GRAIN, 2 ** (n.bit_length() - 4)))  # Eight sizes an octave.
+        rows = _round_up(n, max(_GRAIN, 2 ** (n.bit_length() - 5)))  # 16 sizes an octave.
         length = 0 if traced else hardware.length(rows, d, k)
         if not hardware.is_cpu:
             return cls(hardware, rows, length > 0, 1, rows)

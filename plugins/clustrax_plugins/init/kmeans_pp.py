@@ -17,8 +17,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 import clustrax as cx
 from clustrax_plugins.init.sampling import BLOCK, draw, in_own_order, locate, uniforms
 
-_POOL = 48  # Candidates drawn at once for a wide table, if their distances fit in
-_POOL_BYTES = 2**28
+_POOL = 48  # Candidates drawn at once for a wide table; twice as many from 128 columns on.
+_POOL_BYTES = 2**27  # The most that their stored distances may take.
 
 
 class _Pool(NamedTuple):
@@ -64,7 +64,11 @@ class KMeansPP(cx.Init, cx.Loop[_Round, cx.Centers]):
 
     def start(self, data: cx.Data, key: PRNGKeyArray) -> tuple[_Round, _Memo]:  # type: ignore[override]
         n, k = data.layout.rows, self.n_clusters
-        size = min(_POOL, _POOL_BYTES // (n * data.dtype.itemsize), self.trials * k)
+        size = min(
+            _POOL * (1 if data.columns < 128 else 2),
+            _POOL_BYTES // (n * data.dtype.itemsize),
+            self.trials * k,
+        )
         lasts = data.columns > cx.kernels.NARROW and size > 2 * self.trials
         size = size if lasts else 1 + self.trials
 

@@ -24,7 +24,7 @@ from clustrax_plugins.update.mean import Mean
 from clustrax_plugins.update.moments import Moments
 
 _FEW_ROWS = 512  # Up to here, keeping margins costs more than it saves.
-_COSTLY = 2**11  # From this many center coordinates, margins over the two nearest rivals pay.
+_COSTLY = 2**11, 2**15  # Center coordinates from which margins over 2, then 4, rivals pay.
 _MOVED_BATCH = 256
 _CANCELLED = 16  # A running sum that shrinks this many times has lost digits, and is redone.
 
@@ -66,7 +66,8 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
         points = progress.fit.centers.points
         zeros = jnp.zeros_like(points[:, 0])
         moments = Moments(zeros, jnp.zeros_like(points), zeros)
-        rivals = 2 if points.size >= _COSTLY and data.columns > cx.kernels.NARROW else 0
+        is_wide = data.columns > cx.kernels.NARROW
+        rivals = 2 * sum(is_wide and points.size >= size for size in _COSTLY)
         memo = _Memo(
             labels, (labels,) * rivals, (jnp.zeros(len(labels), jnp.float32),) * (rivals + 1)
         )
