@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from clustrax import plot as plot
     from clustrax.api import *  # noqa: F403
+    from clustrax.storage import load as load
+    from clustrax.storage import save as save
     from clustrax_plugins import DBSCAN as DBSCAN
     from clustrax_plugins import NMF as NMF
     from clustrax_plugins import AgglomerativeClustering as AgglomerativeClustering
@@ -22,10 +24,11 @@ if TYPE_CHECKING:
     from clustrax_plugins import OverlappingKMeans as OverlappingKMeans
     from clustrax_plugins import PenaltyKMeans as PenaltyKMeans
     from clustrax_plugins import RivalSuppressedFCM as RivalSuppressedFCM
+    from clustrax_plugins import choose_k as choose_k
 
 __version__ = "0.1.0"
 
-_ESTIMATORS = (
+_FROM_PLUGINS = (
     "AgglomerativeClustering",
     "BreathingKMeans",
     "DBSCAN",
@@ -39,20 +42,26 @@ _ESTIMATORS = (
     "OverlappingKMeans",
     "PenaltyKMeans",
     "RivalSuppressedFCM",
+    "choose_k",
 )
+# These, and the modules below, need libraries that a plain fit should not wait for.
+_HOMES = dict.fromkeys(_FROM_PLUGINS, "clustrax_plugins") | dict.fromkeys(
+    ("load", "save"), "clustrax.storage"
+)
+_MODULES = ("plot",)
 
 
 def __dir__() -> list[str]:
-    return [*_ESTIMATORS, *import_module("clustrax.api").__all__]
+    return [*_HOMES, *import_module("clustrax.api").__all__]
 
 
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return __dir__()
-    if name == "plot":  # matplotlib is slow to import.
-        return import_module("clustrax.plot")
+    if name in _MODULES:
+        return import_module(f"clustrax.{name}")
     if name.startswith("_") or name not in __dir__():
         raise AttributeError(f"module 'clustrax' has no attribute {name!r}")
-    home = import_module("clustrax_plugins" if name in _ESTIMATORS else "clustrax.api")
+    home = import_module(_HOMES.get(name, "clustrax.api"))
     globals()[name] = getattr(home, name)
     return globals()[name]

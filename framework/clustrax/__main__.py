@@ -1,3 +1,3 @@
-from clustrax.cli import app
+from clustrax.cli import main
 
-app(prog_name="clustrax")
+main()

@@ -46,7 +46,7 @@ from clustrax.hookspecs import hookimpl
 from clustrax.inputs import AnyArray, Table, as_table, check_finite, check_memory, check_whole
 from clustrax.layout import room_for
 from clustrax.model import Model
-from clustrax.registry import plugins
+from clustrax.registry import plugins, register
 from clustrax.sources import Chunks, Sharded
 from clustrax.state import Anchors, Centers, Fit, Status
 from clustrax.tile import Tile
@@ -113,6 +113,7 @@ __all__ = [
     "metrics",
     "neighbors",
     "plugins",
+    "register",
     "repeat",
     "room_for",
     "run",

@@ -110,6 +110,7 @@ class Estimator(ClusterMixin, BaseEstimator, ABC):
         self.model_, self.labels_, self.n_iter_ = model, model.labels, model.iterations
 
     def _model(self) -> Model:
+        """The model to predict with."""
         return self.model_
 
     def _new_rows(self, X: Any) -> Any:

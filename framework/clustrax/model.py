@@ -53,6 +53,17 @@ class Model(eqx.Module):
     rule: Rule
     weight_unit: float = 1.0  # Weights were divided by this.
 
+    @property
+    def history(self) -> Float[np.ndarray, " passes"]:
+        """The cost at each pass of the last loop, and then after each step that improved on it."""
+        costs, unit = np.asarray(self.rule.fit.history, float), float(self.rule.space.frame.unit)
+        return costs[np.isfinite(costs)] * self.weight_unit * unit * unit
+
+    @property
+    def is_soft(self) -> bool:
+        """Whether a row may belong to several clusters."""
+        return self.rule.fit.assign is not None and placing.is_soft(self.rule)
+
     def predict(self, X: Any) -> Int[AnyArray, " n"]:
         """The cluster of each row."""
         if self.rule.fit.anchors is not None:

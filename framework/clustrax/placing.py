@@ -87,6 +87,17 @@ def errors(rule: Rule, data: Data) -> Float[Array, " n"]:
     )
 
 
+def is_soft(rule: Rule) -> bool:
+    def member(rule: Rule, data: Data) -> Array:
+        assign: Any = rule.fit.assign
+        return data.against(rule.fit.centers).map(lambda tile: assign.member(tile).T)
+
+    layout = Layout.plan(1, rule.space.columns, 0, kernels.CPU)
+    rows = np.zeros((layout.rows, rule.space.columns), rule.space.frame.shift.dtype)
+    with computing_in(rows.dtype, rule.origin.dtype):
+        return _place_on_one_core.eval_shape(member, Sealed.of(rule), rows, layout, 1)[0].ndim == 2
+
+
 def _root(squares: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """With a slope of 0, and not NaN, for a row on its center."""
     return kernels.with_slope(jnp.sqrt(squares), jnp.sqrt(jnp.where(squares > 0, squares, 1)))

@@ -10,6 +10,8 @@ import pluggy
 
 import clustrax.hookspecs as hookspecs
 
+_LOCAL = "clustrax.register"
+
 
 class Registry:
     """The installed plugins, and their pieces by name."""
@@ -47,6 +49,18 @@ class Registry:
             yield
         finally:
             self.manager.unregister(observer)
+
+
+def register(*pieces: Callable) -> None:
+    """Make pieces of your own known to this process, so that `save` and `load` take them.
+
+    A later piece replaces one of the same name that was registered in this way.
+    """
+    registry = plugins()
+    for piece in pieces:
+        if (owner := registry.owners.setdefault(piece.__name__, _LOCAL)) != _LOCAL:
+            raise ValueError(f"The name {piece.__name__} belongs to {owner}.")
+        registry.pieces[piece.__name__] = piece
 
 
 @functools.cache

@@ -12,6 +12,8 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 if TYPE_CHECKING:
     from clustrax.hooks import Assign
 
+_HISTORY = 320
+
 
 class Status(IntEnum):
     """How a run ended. False and True are `RUNNING` and `CONVERGED`."""
@@ -83,6 +85,7 @@ class Fit(NamedTuple):
     iterations: Int[Array, ""]  # Of the latest loop.
     changed: Int[Array, ""]  # Rows whose slot changed in the latest pass.
     status: Int[Array, ""]
+    history: Float[Array, " passes"]  # Costs on the way here, then infinity. See `costing`.
     # The rest are None until a loop has ended.
     labels: Int[Array, " n"] | None = None  # Each row's slot, or -1 for none.
     memo: PyTree = None  # What the Assign remembered of each row.
@@ -114,4 +117,12 @@ class Fit(NamedTuple):
             iterations=jnp.int32(0),
             changed=jnp.int32(0),
             status=jnp.int32(Status.RUNNING),
+            history=jnp.full(_HISTORY, jnp.inf, dtype),
         )
+
+    def costing(self, cost: Float[Array, ""]) -> "Fit":
+        """With this cost, noted in the history. A full history has it in place of its last."""
+        cost = cost.astype(self.history.dtype)
+        end = jnp.isfinite(self.history[:-1]).sum(dtype=jnp.int32)
+        history = lax.dynamic_update_index_in_dim(self.history, lax.stop_gradient(cost), end, 0)
+        return self._replace(cost=cost, history=history)

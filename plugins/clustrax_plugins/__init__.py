@@ -18,12 +18,13 @@ from clustrax_plugins.assign.harmonic import Harmonic
 from clustrax_plugins.assign.nearest import Nearest
 from clustrax_plugins.assign.overlapping import Overlapping
 from clustrax_plugins.assign.suppress import Suppress
+from clustrax_plugins.choose.choice import Choice, choose_k
 from clustrax_plugins.fuse.gaps import Gaps
 from clustrax_plugins.fuse.linkage import Linkage
 from clustrax_plugins.fuse.literal_mcf import LiteralMCF
 from clustrax_plugins.fuse.mcf import MCF
 from clustrax_plugins.group.components import DenseComponents
-from clustrax_plugins.group.decision_graph import Density
+from clustrax_plugins.group.decision_graph import DecisionGraph, Density
 from clustrax_plugins.group.hierarchy import Hierarchy
 from clustrax_plugins.group.mark_noise import MarkNoise
 from clustrax_plugins.group.peaks import Peaks
@@ -53,7 +54,8 @@ from clustrax_plugins.transform.unit_length import UnitLength
 from clustrax_plugins.update.damped import Damped
 from clustrax_plugins.update.gradient import Gradient
 from clustrax_plugins.update.mean import Mean
-from clustrax_plugins.update.overlap_mean import OverlapMean
+from clustrax_plugins.update.moments import Moments
+from clustrax_plugins.update.overlap_mean import OverlapMean, Overlaps
 from clustrax_plugins.update.penalized import Penalized
 
 __all__ = [
@@ -65,7 +67,9 @@ __all__ = [
     "BreatheOut",
     "BreathingKMeans",
     "CenterShift",
+    "Choice",
     "Damped",
+    "DecisionGraph",
     "DenseComponents",
     "Density",
     "DensityPeaks",
@@ -92,12 +96,14 @@ __all__ = [
     "Mean",
     "MinMax",
     "MiniBatchKMeans",
+    "Moments",
     "Nearest",
     "NeighborGraph",
     "NoChange",
     "OverlapMean",
     "Overlapping",
     "OverlappingKMeans",
+    "Overlaps",
     "Peaks",
     "Penalized",
     "PenaltyKMeans",
@@ -113,6 +119,7 @@ __all__ = [
     "Trimmed",
     "UnitLength",
     "apart",
+    "choose_k",
     "xie_beni",
 ]
 

@@ -1,8 +1,6 @@
 """Pictures as arrays, to and from files."""
 
 import io
-import os
-import tempfile
 import warnings
 from pathlib import Path
 from typing import NamedTuple
@@ -10,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import UInt, UInt8
 from PIL import Image, ImageCms, ImageOps, PngImagePlugin, UnidentifiedImageError
+
+from clustrax.files import replacing
 
 
 class Picture(NamedTuple):
@@ -63,18 +63,6 @@ def _as_arrays(image: Image.Image) -> Picture:
     return Picture(pixels[..., :-1], pixels[..., -1], profile)
 
 
-def check_output(out: Path, source: Path) -> None:
-    """Find out before the work whether `out` can be written."""
-    if out.suffix.lower() != ".png":
-        raise ValueError(f"--out must name a .png file, which keeps colors exact; got {out}.")
-    if out.exists() and source.exists() and out.samefile(source):
-        raise ValueError(f"--out would overwrite the input, {source}. Choose another name.")
-    try:
-        tempfile.TemporaryFile(dir=out.parent).close()
-    except OSError as error:
-        raise ValueError(f"Cannot write to {out.parent}: {error.strerror}") from error
-
-
 def write(picture: Picture, out: Path) -> None:
     """Write a PNG whole or not at all."""
     colors, alpha, profile, gamma = picture
@@ -88,6 +76,5 @@ def write(picture: Picture, out: Path) -> None:
     chunks = PngImagePlugin.PngInfo()
     if gamma:
         chunks.add(b"gAMA", round(gamma * 100_000).to_bytes(4))
-    with tempfile.TemporaryDirectory(dir=out.parent) as folder:
-        image.save(draft := Path(folder, "draft.png"), icc_profile=profile, pnginfo=chunks)
-        os.replace(draft, out)
+    with replacing(out) as draft:
+        image.save(draft, "PNG", icc_profile=profile, pnginfo=chunks)

@@ -8,6 +8,7 @@ import contextvars
 import hashlib
 import itertools
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,6 +23,7 @@ from jaxtyping import Array, PyTree, UInt32
 import clustrax.kernels as kernels
 from clustrax.compiling import compiled
 from clustrax.data import Data
+from clustrax.files import replacing
 from clustrax.tile import Tile
 
 _WORK_PER_SAVE = 10  # A loop works this many times as long as its last save took.
@@ -48,6 +50,8 @@ def checkpoint(folder: str | os.PathLike) -> Iterator[None]:
         journal.reset(token)
     for file in Path(folder).glob(_PATTERN):
         file.unlink()
+    for draft in Path(folder).glob(f".{_PATTERN}"):  # Left by a process that was killed.
+        shutil.rmtree(draft)
 
 
 class Journal:
@@ -91,12 +95,9 @@ class Page:
         if not is_last and time.monotonic() < self.due:
             return
         arrays = map(_plain, jax.tree.leaves(jax.block_until_ready(progress)))
-        start, draft = time.monotonic(), self.path.with_suffix(".draft")
-        with draft.open("wb") as file:
-            np.savez(file, *arrays, name=self.name, done=done)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self.path)
+        start = time.monotonic()
+        with replacing(self.path) as draft:
+            np.savez(draft, *arrays, name=self.name, done=done)
         self.due = (now := time.monotonic()) + _WORK_PER_SAVE * (now - start)
 
 

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 import clustrax.settings as settings
-from clustrax.compiling import Sealed
+from clustrax.compiling import Sealed, compiled
 from clustrax.data import Data
 from clustrax.engine.control import choose, repeat, run, run_one_of
 from clustrax.hooks import Step
@@ -173,7 +173,7 @@ class Improve(Step):
             tries, failures, best = state
             new = run_one_of(self.steps, failures, data, best, _fold_in(key, tries))
             better = run(_beats, data, self.score, new, best, self.tol)
-            return tries + 1, failures + ~better, choose(better, new, best)
+            return tries + 1, failures + ~better, choose(better, _following(best, new), best)
 
         return repeat(data, more, body, (np.int32(0), np.int32(0), fit))[2]
 
@@ -192,6 +192,12 @@ class Sampled(Step):
         sample = data.sample(self.rows, _fold_in(key, 1))
         start = None if fit is None else Fit.at(fit.centers)
         return Fit.at(run(self.step, sample, start, _fold_in(key, 0)).centers)
+
+
+@compiled
+def _following(old: Fit, new: Fit) -> Fit:
+    """The new fit, as one more entry in the old one's history."""
+    return new._replace(history=old.costing(new.cost).history)
 
 
 def _best(data: Data, attempt: Callable[[Any], Fit], times: Any, score: Score, task: str) -> Fit:

@@ -92,9 +92,8 @@ class Iterate(Step, Loop[Progress, Fit]):
     ) -> Progress:
         old = state.fit
         centers, own = self.update.apply(data, old.centers, total.stats, state.own)
-        new = old._replace(
+        new = old.costing(self.update.cost(old.centers, total.stats))._replace(
             centers=data.admit(centers),
-            cost=self.update.cost(old.centers, total.stats).astype(data.dtype),
             iterations=old.iterations + 1,
             changed=total.changed,
         )
@@ -105,8 +104,7 @@ class Iterate(Step, Loop[Progress, Fit]):
         return state.fit.status != Status.RUNNING
 
     def finish(self, data: Data, state: Progress, total: Measured, memo: PyTree) -> Fit:
-        return state.fit._replace(
-            cost=self.update.cost(state.fit.centers, total.stats).astype(data.dtype),
+        return state.fit.costing(self.update.cost(state.fit.centers, total.stats))._replace(
             changed=total.changed,
             labels=memo[0],
             memo=memo[1],

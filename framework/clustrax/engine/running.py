@@ -172,7 +172,7 @@ def _burst(
         cost = update.cost(old.centers, stats).astype(data.dtype)
         # The first batch meets centers that no update has moved, and is left out of the average.
         cost += memory * (jnp.where(old.iterations < 2, cost, old.cost) - cost)
-        new = old._replace(centers=data.admit(centers), cost=cost, iterations=old.iterations + 1)
+        new = old.costing(cost)._replace(centers=data.admit(centers), iterations=old.iterations + 1)
         stale = jnp.where(new.cost < descent.lowest, 0, descent.stale + 1)
         status = stop_status(step.stop, data, old, new)
         is_stale = (stale >= step.patience) & (status != Status.FAILED)

@@ -55,13 +55,18 @@ def _describe(rows: Staged, layout: Layout) -> Data:
 
 
 @contextlib.contextmanager
-def swept(X: Table, k: int, weights: Float[np.ndarray, " n"] | None = None) -> Iterator[Data]:
-    """X as pieces see it, laid out to meet k points a pass, for the length of the block."""
+def swept(
+    X: Table, k: int, weights: Float[np.ndarray, " n"] | None = None, *, stepwise: bool = True
+) -> Iterator[Data]:
+    """X as pieces see it, laid out to meet k points a pass, for the length of the block.
+
+    Without `stepwise`, even long work on it is one program.
+    """
     if is_traced(X):
         raise TypeError(
             "This returns NumPy arrays or Python numbers: call it outside jit and vmap."
         )
-    layout = Layout.plan(len(X), X.shape[1], k, hardware_of(X))
+    layout = Layout.plan(len(X), X.shape[1], k, hardware_of(X), traced=not stepwise)
     weights = np.ones(len(X)) if weights is None else weights
     for dtype in (float_dtype(X.dtype), np.dtype(np.float64)):
         with computing_in(dtype):

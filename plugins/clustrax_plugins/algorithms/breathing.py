@@ -27,6 +27,7 @@ class BreathingKMeans(Seeded):
 
     Args:
         depth: How many centers the first breaths add and remove.
+        sample_size: Breathe on about this many rows, and then run k-means on all from there.
         tol: Also the share of the SSE that a breath must save.
     """
 
@@ -35,6 +36,7 @@ class BreathingKMeans(Seeded):
         n_clusters: int = 8,
         *,
         depth: int = 5,
+        sample_size: int | None = None,
         init: Start = "k-means++",
         n_init: int | str = 1,
         max_iter: int = 300,
@@ -45,6 +47,7 @@ class BreathingKMeans(Seeded):
     ) -> None:
         self.n_clusters = n_clusters
         self.depth = depth
+        self.sample_size = sample_size
         self.init = init
         self.n_init = n_init
         self.max_iter = max_iter
@@ -58,4 +61,8 @@ class BreathingKMeans(Seeded):
     ) -> list[cx.Step]:
         starts, settle = self._starts(X, random), lloyd(self.max_iter, self.tol)
         depth = min(cx.settings.count("depth", self.depth), self.n_clusters)
-        return [cx.Chain(start, settle, breathing(settle, depth, self.tol)) for start in starts]
+        runs = [cx.Chain(start, settle, breathing(settle, depth, self.tol)) for start in starts]
+        rows = cx.settings.optional(cx.settings.count, "sample_size", self.sample_size)
+        if rows is None or (rows := max(rows, 3 * self.n_clusters)) >= len(X):
+            return list(runs)
+        return [cx.Chain(cx.Sampled(run, rows), settle) for run in runs]
