@@ -1,15 +1,14 @@
-"""Cluster a photo and a table that scikit-learn ships, and draw both: demo.py [FOLDER]."""
+"""Cluster a photo and a table that scikit-learn ships, three ways: demo.py [FOLDER]."""
 
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.datasets import load_sample_image, load_wine
-from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import scale
 
 import clustrax as cx
 from clustrax_plugins import KMeansPP, Mean, Nearest, NoChange, Standardize
@@ -40,16 +39,9 @@ def table(path: Path) -> None:
     model = cx.fit(algorithm, wines, restarts=10)
     agreement = adjusted_rand_score(cultivars, model.labels)
 
-    view = make_pipeline(StandardScaler(), PCA(2)).fit(wines)
     figure = Figure(figsize=(6.5, 5), layout="constrained")
-    axes = figure.subplots()
-    for cluster in range(3):
-        axes.scatter(*view.transform(wines[model.labels == cluster]).T, label=f"Cluster {cluster}")
-    axes.scatter(*view.transform(model.centers).T, marker="X", s=150, c="black", label="Centers")
-    axes.set(
-        title="Wines, clustered on 13 measurements", xlabel="Component 1", ylabel="Component 2"
-    )
-    axes.legend()
+    axes = cx.plot.clusters(scale(wines), model.labels, figure.subplots())
+    axes.set_title("Wines, clustered on 13 measurements")
     figure.savefig(path)
     print(
         f"Table: {len(wines)} wines in 3 clusters, ARI {agreement:.2f} with their cultivars."
@@ -57,8 +49,19 @@ def table(path: Path) -> None:
     )
 
 
+def report(path: Path) -> None:
+    """With the command."""
+    wines, file = load_wine(), path.with_name("wines.csv")
+    header = ",".join([*wines.feature_names, "class"])
+    np.savetxt(file, np.c_[wines.data, wines.target], "%g", ",", header=header, comments="")
+    command = ["clustrax", "fit", str(file), "--report", str(path)]
+    print("\n$", *command, flush=True)
+    subprocess.run([sys.executable, "-m", *command], check=True)
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1] if len(sys.argv) > 1 else "build/demo").resolve()
     folder.mkdir(parents=True, exist_ok=True)
     photo(folder / "photo.png")
     table(folder / "table.png")
+    report(folder / "report.html")

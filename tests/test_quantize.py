@@ -119,7 +119,7 @@ def test_a_picture_with_few_colors_is_unchanged(mode, name):
         ("floats.tif", "out.png", "floats"),
         ("in.png", "./in.png", "overwrite the input"),
         ("in.png", "out.jpg", "must name a .png"),
-        ("in.png", "nowhere/out.png", "Cannot write to nowhere"),
+        ("in.png", "nowhere/out.png", "Cannot write nowhere"),
     ],
 )
 def test_a_mistake_gets_one_line_and_loses_nothing(tmp_path, source, out, message):

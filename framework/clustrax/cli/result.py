@@ -13,7 +13,7 @@ from jaxtyping import Int
 from clustrax.tables import cells
 from clustrax.tables.columns import Number, as_levels
 from clustrax.tables.grid import shortened
-from clustrax.tables.roles import Role
+from clustrax.tables.kinds import Role
 from clustrax.tables.sheet import Sheet
 from clustrax.tables.tally import Oddities, Trait, distinguishing
 

@@ -113,9 +113,11 @@ class _Cells(NamedTuple):
         if has_header is not None:
             header = (first if header is None else header) if has_header else None
         start = 0 if header is None else header + 1
-        while start < top and not is_data[start] and self.is_word[start].any():
-            if is_wide[start] and (header is None or not words[start]):
-                break  # Neither a title nor a row of units.
+        has_words = self.is_word.any(1)
+        is_title = has_words & ~is_wide
+        is_units = (words > 0) & (header is not None)
+        is_rule = np.array([not "".join(row).strip("-=+: ") for row in self.text])
+        while start < top and not is_data[start] and (is_title | is_units | is_rule)[start]:
             start += 1
         return header, start
 
