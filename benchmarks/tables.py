@@ -97,4 +97,5 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=5)
     arguments = parser.parse_args()
     print_versions("scikit-learn", "pandas", "polars")
-    sys.exit(not all([parts[name](arguments) for name in arguments.only]))
+    met = [parts[name](arguments) for name in arguments.only]
+    sys.exit(not all(met))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from clustrax import plot as plot
+    from clustrax import testing as testing
     from clustrax.api import *  # noqa: F403
     from clustrax.storage import load as load
     from clustrax.storage import save as save
@@ -48,7 +49,7 @@ _FROM_PLUGINS = (
 _HOMES = dict.fromkeys(_FROM_PLUGINS, "clustrax_plugins") | dict.fromkeys(
     ("load", "save"), "clustrax.storage"
 )
-_MODULES = ("plot",)
+_MODULES = ("plot", "testing")
 
 
 def __dir__() -> list[str]:

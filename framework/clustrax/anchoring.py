@@ -1,5 +1,6 @@
 """Placing new rows by their nearest fitted row, for clusters that no center describes."""
 
+import dataclasses
 from typing import Any
 
 import jax
@@ -21,7 +22,7 @@ from clustrax.placing import Rule
 def place(rule: Rule, X: Table) -> tuple[Int[AnyArray, " n"], Float[AnyArray, " n"]]:
     """Each row's cluster, and its distance to that cluster's center: -1 and NaN for noise."""
     anchors: Any = rule.fit.anchors
-    bare = Rule(rule.space, rule.fit._replace(anchors=None), rule.origin)
+    bare = dataclasses.replace(rule, fit=rule.fit._replace(anchors=None))
     x = placing.for_each_row(_entered, bare, X, len(rule.origin))
 
     def on(hardware: kernels.Hardware) -> tuple[Array, Array]:

@@ -46,6 +46,7 @@ from clustrax.hookspecs import hookimpl
 from clustrax.inputs import AnyArray, Table, as_table, check_finite, check_memory, check_whole
 from clustrax.layout import room_for
 from clustrax.model import Model
+from clustrax.piece import Piece, check_order
 from clustrax.registry import plugins, register
 from clustrax.sources import Chunks, Sharded
 from clustrax.state import Anchors, Centers, Fit, Status
@@ -80,6 +81,7 @@ __all__ = [
     "MiniBatch",
     "Model",
     "Most",
+    "Piece",
     "Progress",
     "Restarts",
     "Running",
@@ -100,6 +102,7 @@ __all__ = [
     "check_columns",
     "check_finite",
     "check_memory",
+    "check_order",
     "check_whole",
     "checkpoint",
     "collect",

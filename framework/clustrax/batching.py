@@ -77,6 +77,7 @@ def fit_batch(
     settings.optional(settings.count, "memory", memory)
     folds = settings.choice("keep", keep, ("all", "best")) == "best"
     tables, recipe = Tables.of(X, sample_weight), recipes[0].open()
+    recipe.check_traceable()
     k, dtypes = recipe.slots(int(tables.lengths.min())), Dtypes.of(tables, dtype)
     mesh = None if devices is None else as_mesh(devices)
     device = inputs.device_of(tables.tables[0]) if mesh is None else mesh.local_devices[0]

@@ -84,6 +84,7 @@ def fit(
         weights, unit = inputs.as_weights(sample_weight, n, unit)
 
     if is_traced(recipe, X, weights, key, rule):
+        recipe.check_traceable()
         inputs.check_whole(X, "A fit under jit, vmap or grad")
         inputs.check_resolution(X)
         traced = _differentiable(_fit_traced, recipe, X, weights, key, rule, restarts, k, dtypes)
@@ -111,7 +112,7 @@ def _fit_on_host(
 ) -> Model | None:
     """The model with its padding, or None if the working dtype is too coarse."""
     layout = _layout(X, k, hardware_of(X).rounding(dtypes.rounds_products))
-    if recipe.indexes or journal.get() is not None:
+    if recipe.indexes or recipe.on_host or journal.get() is not None:
         layout = dataclasses.replace(layout, stepwise=True)
     space, first = (None, None) if start is None else (start.space, start.fit)
     is_streamed = isinstance(X, Chunks)

@@ -14,6 +14,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from clustrax.compiling import compiled
 from clustrax.data import Data
 from clustrax.graph import Graph
+from clustrax.piece import Piece, check_order
 from clustrax.state import Centers, Fit, Status
 from clustrax.tile import Tile
 
@@ -21,11 +22,10 @@ from clustrax.tile import Tile
 Membership = Int[Array, " rows"] | Float[Array, "k rows"]
 
 
-class Transform(eqx.Module):
+class Transform(Piece):
     """Maps rows to new coordinates. It is fitted once, before the first step."""
 
     stepwise: ClassVar[bool] = False  # Whether `fit` compiles its own parts, as for a Step.
-    in_memory: ClassVar[bool] = False  # As for a Step.
 
     def fit(self, data: Data, key: PRNGKeyArray) -> Self:
         """A copy that has learned from `data.space.leave(tile.x)`, the rows it will map."""
@@ -75,7 +75,7 @@ class Index(Transform):
         return built[cls.__name__] if cls.__name__ in built else cls().build(data)
 
 
-class Step(eqx.Module):
+class Step(Piece):
     """One stage of an algorithm."""
 
     # False: the engine compiles the step whole. True: the step compiles its own parts, with
@@ -83,21 +83,23 @@ class Step(eqx.Module):
     stepwise: ClassVar[bool] = False
     # The indexes it reads. `fit` adds any that are missing, and outside `jit` is then stepwise.
     needs: ClassVar[tuple[type[Index], ...]] = ()
-    # True: it needs all rows on one device, so `fit` refuses a stream or a sharded table.
-    in_memory: ClassVar[bool] = False
+    gives_labels: ClassVar[bool] = True  # False: its fit has only centers.
 
     @abstractmethod
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
         """The next fit. The first step of an algorithm gets None."""
 
-    def check_after(self, before: "Step") -> None:
-        """Raise an error if this step cannot follow that one in a `Chain`."""
+    @property
+    def ends(self) -> tuple["Step", "Step"]:
+        """The first and the last of the steps that it is made of."""
+        return self, self
 
 
 class Init(Step):
     """Chooses the first centers."""
 
     n_clusters: eqx.AbstractVar[int]  # The number of slots.
+    gives_labels: ClassVar[bool] = False
 
     @abstractmethod
     def seed(self, data: Data, key: PRNGKeyArray) -> Centers:
@@ -117,7 +119,7 @@ def _first_fit(centers: Centers, data: Data) -> Fit:
     return Fit.at(data.admit(centers))
 
 
-class Assign(eqx.Module):
+class Assign(Piece):
     """Decides where the rows of one tile belong."""
 
     @abstractmethod
@@ -147,7 +149,7 @@ class Assign(eqx.Module):
         return None
 
 
-class Update(eqx.Module):
+class Update(Piece):
     """Moves the centers, from statistics that add up over tiles."""
 
     def start(self, centers: Centers) -> tuple[Centers, PyTree]:
@@ -173,12 +175,12 @@ class Update(eqx.Module):
         raise NotImplementedError
 
 
-class Fusion(eqx.Module):
+class Fusion(Piece):
     """Says which clusters should merge."""
 
     stepwise: ClassVar[bool] = False  # As for a Step.
     needs: ClassVar[tuple[type[Index], ...]] = ()
-    in_memory: ClassVar[bool] = False
+    reads_labels: ClassVar[bool] = True
     # The share of the clusters that may merge in one round. With 0, one pair does.
     pace: ClassVar[float] = 0
     # Whether, below the limit, a cluster may join a heavier one that has a better edge elsewhere.
@@ -198,8 +200,12 @@ class Fusion(eqx.Module):
         """Unless a count is requested, only edges that rank below this are merged."""
         return jnp.inf
 
+    @property
+    def has_limit(self) -> bool:
+        return type(self).limit is not Fusion.limit
 
-class Stop(eqx.Module):
+
+class Stop(Piece):
     """Ends a loop. Rules combine with `|` and `&`."""
 
     # False promises not to read `new.changed`, so that only a loop's last pass need label rows.
@@ -233,6 +239,11 @@ class _Pair(Stop):
     def reads_changes(self) -> bool:  # type: ignore[override]
         return self.first.reads_changes or self.second.reads_changes
 
+    def objection(self, before: Piece) -> str | None:
+        check_order(before, self.first)
+        check_order(before, self.second)
+        return None
+
 
 class Either(_Pair):
     """Stops when one of two rules does."""
@@ -246,6 +257,9 @@ class Either(_Pair):
     def bounded(self) -> bool:
         return self.first.bounded or self.second.bounded
 
+    def __repr__(self) -> str:
+        return f"{self.first} | {self.second}"
+
 
 class Both(_Pair):
     """Stops when two rules do at once."""
@@ -257,3 +271,7 @@ class Both(_Pair):
     @property
     def bounded(self) -> bool:
         return self.first.bounded and self.second.bounded
+
+    def __repr__(self) -> str:
+        parts = (f"({a})" if isinstance(a, Either) else repr(a) for a in (self.first, self.second))
+        return " & ".join(parts)

@@ -99,7 +99,9 @@ class Model(eqx.Module):
         with computing_in(space.frame.shift.dtype, dtype):
             fit = Fit.at(Centers.at(jnp.asarray(space.reversible.enter(centers), dtype)))
             fit = jax.device_get(fit)._replace(assign=self.rule.fit.assign)
-        return dataclasses.replace(self, centers=centers, rule=Rule(space, fit, self.rule.origin))
+        return dataclasses.replace(
+            self, centers=centers, rule=dataclasses.replace(self.rule, fit=fit)
+        )
 
     def _for_each_row(self, fn: Callable, X: Any, width: int) -> Any:
         return self._by_table(lambda table: placing.for_each_row(fn, self.rule, table, width), X)

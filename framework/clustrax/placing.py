@@ -1,5 +1,6 @@
 """Placing new rows among fitted clusters."""
 
+import dataclasses
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -35,7 +36,8 @@ class Rule(eqx.Module):
 
     space: Space
     fit: Fit  # Without its labels, memo and noise.
-    origin: Float[Array, " d"]  # That of the fit's `Data`.
+    origin: Float[Array, " d"]  # That of the fit's `Data`, as is the next.
+    variance: Float[Array, ""]
 
     @property
     def numbers(self) -> Int[Array, " k"]:
@@ -178,7 +180,7 @@ def _place(
     rows = rows.astype(rule.origin.dtype)
     weights, count = jnp.ones_like(rows[:, 0]), jnp.int32(len(X))
     data = Data.of(kernels.store(rows), weights, count, rule.space, layout, rule.origin)
-    result = fn(rule, data)
+    result = fn(rule, dataclasses.replace(data, variance=rule.variance))
     return result if result.ndim == 1 else result[:, :width], is_finite
 
 

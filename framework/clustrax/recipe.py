@@ -46,6 +46,16 @@ class Recipe(NamedTuple):
             raise ValueError(f"n_clusters must be at most the row count, n_samples={n}; got {k}.")
         return k
 
+    def check_traceable(self) -> None:
+        if piece := self.on_host:
+            raise TypeError(f"{piece} runs on the host: not under jit or vmap, or in a batch.")
+
+    @property
+    def on_host(self) -> str | None:
+        """The name of a piece that cannot be traced, if there is one."""
+        found = jax.tree.leaves(tuple(self), is_leaf=lambda node: getattr(node, "on_host", False))
+        return next((type(a).__name__ for a in found if getattr(a, "on_host", False)), None)
+
     @property
     def in_memory(self) -> str | None:
         """The name of a piece that needs all rows on one device, if there is one."""

@@ -30,7 +30,9 @@ def summarize(data: Data, fit: Fit) -> Model:
             "The algorithm assigns no rows: its last step gives only centers. Add a loop, with"
             " `assign`, `update` and `stop`."
         )
-    rule = Rule(data.space, fit._replace(labels=None, memo=None, noise=None), data.origin)
+    rule = Rule(
+        data.space, fit._replace(labels=None, memo=None, noise=None), data.origin, data.variance
+    )
     points, active, _ = rule.centers(data.layout.hardware)
     valid = jnp.isfinite(data.variance) & jnp.isfinite(fit.cost) & (data.weights >= 0).all()
     per_row = {"labels": rule.clusters_of(fit.labels), "memo": fit.memo, "noise": fit.noise}

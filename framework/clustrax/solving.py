@@ -59,7 +59,7 @@ def prepare(
         if type(transform).fit is not Transform.fit:
             rows = stage(X, weights, fitted, layout, source)
             own = dataclasses.replace(layout, stepwise=transform.stepwise and layout.stepwise)
-            learn = _fit_transform if own.stepwise else _fit_transform_at_once
+            learn = _fit_transform if transform.stepwise else _fit_transform_at_once
             transform = learn(transform, rows, key, own)
             if layout.mesh is not None:  # Each process maps its own rows.
                 transform = jax.device_get(transform)

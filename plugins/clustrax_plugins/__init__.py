@@ -19,6 +19,8 @@ from clustrax_plugins.assign.nearest import Nearest
 from clustrax_plugins.assign.overlapping import Overlapping
 from clustrax_plugins.assign.suppress import Suppress
 from clustrax_plugins.choose.choice import Choice, choose_k
+from clustrax_plugins.factor.alternate import Alternate
+from clustrax_plugins.factor.solvers import Solver
 from clustrax_plugins.fuse.gaps import Gaps
 from clustrax_plugins.fuse.linkage import Linkage
 from clustrax_plugins.fuse.literal_mcf import LiteralMCF
@@ -126,7 +128,8 @@ __all__ = [
 
 @cx.hookimpl
 def clustrax_pieces() -> list[Callable]:
-    return [globals()[name] for name in __all__]
+    within = [Alternate, *Solver.__subclasses__()]  # A saved Factorize holds these.
+    return [globals()[name] for name in __all__] + within
 
 
 @cx.hookimpl

@@ -88,7 +88,7 @@ def fit(
 
         lists = (columns or (), keep or (), drop or (), categorical or ())
         result = tables.fit(
-            tables.Source(file, header, separator, encoding, sheet),
+            tables.Source(file, header, separator, encoding, sheet, decimal),
             Wishes(*lists, label, scale == "standard", decimal),
             tables.Request(algorithm, k, settings or [], seed),
             tables.Outputs(out, model, report),
@@ -116,8 +116,8 @@ def predict(
         check_outputs({"--out": out}, model, file)
         from clustrax.cli import tables
 
-        source = tables.Source(file, header, separator, encoding, sheet)
-        result = tables.predict(model, source, decimal, out, notes)
+        source = tables.Source(file, header, separator, encoding, sheet, decimal)
+        result = tables.predict(model, source, out, notes)
     from clustrax.cli.summary import show
 
     show(result, as_json)

@@ -93,6 +93,8 @@ class Result:
                 f"Chose k = {choice.best_k} of {choice.ks[0]} to {choice.ks[-1]}, confidence"
                 f" {choice.confidence} ({votes}). Runners-up: {others}. Set it with -k."
             )
+            if choice.has_clusters and choice.best_k == choice.ks[-1]:
+                lines.append("That is the most that were tried, so the rows may have more groups.")
             if not choice.has_clusters:
                 lines.append(
                     "The data shows no clear clusters: noise splits as well. Read these as slices"

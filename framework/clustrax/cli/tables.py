@@ -34,6 +34,7 @@ class Source(NamedTuple):
     separator: str | None
     encoding: str | None
     sheet: str | None
+    decimal: str | None
 
     def read(self, out: Path | None) -> Sheet:
         options = self._asdict() | {"separator": _separator(self.separator)}
@@ -109,14 +110,13 @@ def fit(
 def predict(
     saved: Path,
     source: Source,
-    decimal: str | None,
     out: Path | None,
     warned: list[warnings.WarningMessage],
 ) -> Result:
     with _meanwhile("clustrax_plugins"):
         table = source.read(out)
     model = TableModel.of(cx.load(saved))
-    preparation = model.matched(table, decimal)
+    preparation = model.matched(table, source.decimal)
     tally = _Pass(table, preparation, model, None)
     with replacing(out) if out else contextlib.nullcontext() as draft:
         parts = preparation.encode(table)

@@ -1,7 +1,7 @@
 """The short way to write the common chain."""
 
-from collections.abc import Sequence
-from typing import ClassVar
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
 
 from jaxtyping import PRNGKeyArray
 
@@ -10,7 +10,8 @@ from clustrax.data import Data
 from clustrax.engine.combinators import Chain
 from clustrax.engine.fuse import Fuse
 from clustrax.engine.iterate import Iterate
-from clustrax.hooks import Assign, Fusion, Step, Stop, Transform, Update
+from clustrax.hooks import Assign, Fusion, Index, Step, Stop, Transform, Update
+from clustrax.piece import check_order
 from clustrax.state import Fit
 
 
@@ -54,7 +55,22 @@ class Algorithm(Step):
             steps.append(Iterate(assign, update, stop))  # type: ignore[arg-type]
         if fuse is not None:
             steps.append(fuse if isinstance(fuse, Fuse) else Fuse(fuse))
+        check_order(*(piece for piece in self.transforms if not isinstance(piece, Index)))
         self.chain = Chain(*steps)
+
+    @property
+    def ends(self) -> tuple[Step, Step]:
+        return self.chain.ends
+
+    def arguments(self) -> Iterator[tuple[str | None, Any]]:
+        if self.transforms:
+            yield "transform", self.transforms if len(self.transforms) > 1 else self.transforms[0]
+        yield "init", self.chain.steps[0]
+        for step in self.chain.steps[1:]:
+            if isinstance(step, Fuse):
+                yield "fuse", step if step.n_clusters else step.fusion
+            else:
+                yield from ((name, getattr(step, name)) for name in ("assign", "update", "stop"))
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
         if self.transforms:

@@ -16,6 +16,7 @@ from clustrax.data import Data
 from clustrax.engine.control import choose, repeat, run, run_one_of
 from clustrax.hooks import Step
 from clustrax.inputs import AnyArray
+from clustrax.piece import check_order
 from clustrax.registry import plugins
 from clustrax.state import Fit, Status
 
@@ -37,7 +38,11 @@ class Chain(Step):
     def __init__(self, *steps: Step) -> None:
         self.steps = _checked(steps)
         for before, step in itertools.pairwise(steps):
-            step.check_after(before)
+            check_order(before.ends[1], step.ends[0])
+
+    @property
+    def ends(self) -> tuple[Step, Step]:
+        return self.steps[0].ends[0], self.steps[-1].ends[1]
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
         for i, step in enumerate(self.steps):
@@ -141,6 +146,7 @@ class Improve(Step):
     score: Score
     tol: Float[Array, ""]
     stepwise: ClassVar[bool] = True
+    reads_labels: ClassVar[bool] = True
 
     def __init__(
         self,
@@ -155,9 +161,12 @@ class Improve(Step):
         self.times = np.int32(min(settings.count("times", times), 2**31 - 1))
         self.tol = settings.number("tol", tol, at_least=0)
 
+    @property
+    def step(self) -> Step | tuple[Step, ...]:
+        return self.steps if len(self.steps) > 1 else self.steps[0]
+
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
-        if fit is None or fit.labels is None:
-            raise ValueError("Improve needs a fit to beat: put a step that assigns rows before it.")
+        assert fit is not None
 
         def more(state: tuple[Any, Any, Fit]) -> Array:
             tries, failures, best = state
@@ -183,6 +192,7 @@ class Sampled(Step):
 
     step: Step
     rows: int
+    gives_labels: ClassVar[bool] = False
 
     def __init__(self, step: Step, rows: int) -> None:
         settings.piece("step", step, Step)

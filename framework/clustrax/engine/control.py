@@ -24,6 +24,14 @@ _CHECKPOINTS = 16  # States of a loop that its gradient keeps. It computes the o
 
 def run(piece: Callable[..., T], data: Data, *args: Any) -> T:
     """Run a step, or a test or score, from within a step: compiled, unless it is `stepwise`."""
+    if (
+        isinstance(piece, Step)
+        and piece.reads_labels
+        and (args[0] is None or args[0].labels is None)
+    ):
+        raise ValueError(
+            f"{type(piece).__name__} needs clusters: put a step that assigns rows before it."
+        )
     if getattr(piece, "stepwise", False) and data.layout.stepwise:
         return piece(data, *args)
     return _run_whole(piece, data, *args)

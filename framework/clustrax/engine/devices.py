@@ -1,6 +1,7 @@
 """Picks the hardware rules for an array."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import jax
@@ -13,13 +14,16 @@ from clustrax.sources import Sharded
 
 T = TypeVar("T")
 
+# Other rules than the device's own, to check that a result does not depend on them.
+assumed: ContextVar[Hardware | None] = ContextVar("assumed", default=None)
+
 
 def hardware_of(X: Table) -> Hardware:
     return hardware_for(X.mesh.local_devices[0] if isinstance(X, Sharded) else device_of(X))
 
 
 def hardware_for(device: Any) -> Hardware:
-    return CPU if device.platform == "cpu" else ACCELERATOR
+    return assumed.get() or (CPU if device.platform == "cpu" else ACCELERATOR)
 
 
 def on_device_of(X: Table, fn: Callable[[Hardware], T]) -> T:

@@ -13,6 +13,7 @@ from clustrax.data import Data
 from clustrax.engine.control import run
 from clustrax.graph import Graph
 from clustrax.hooks import Fusion, Step
+from clustrax.piece import Piece, check_order
 from clustrax.state import Fit
 
 
@@ -25,17 +26,24 @@ class Fuse(Step):
     fusion: Fusion
     n_clusters: int | None
     stepwise: ClassVar[bool] = True
+    reads_labels: ClassVar[bool] = True
 
     def __init__(self, fusion: Fusion, n_clusters: int | None = None) -> None:
         settings.piece("fusion", fusion, Fusion)
         self.fusion = fusion
         self.n_clusters = None if n_clusters is None else settings.count("n_clusters", n_clusters)
+        if n_clusters is None and not fusion.has_limit:
+            raise ValueError(
+                f"{type(fusion).__name__} has no limit here, and would merge all clusters into one."
+                f" Give a count: Fuse({fusion}, n_clusters)."
+            )
+
+    def objection(self, before: Piece) -> str | None:
+        check_order(before, self.fusion)
+        return None
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
-        if fit is None or fit.labels is None:
-            raise ValueError(
-                "Fuse needs clusters to merge: put a step that assigns rows before it."
-            )
+        assert fit is not None
         active, mass = _weigh(data, fit.labels, fit.centers.active)
         fit = fit._replace(centers=fit.centers._replace(active=active))
         graph = run(self.fusion, data, fit)

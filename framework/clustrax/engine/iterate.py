@@ -14,6 +14,7 @@ from clustrax.compiling import compiled
 from clustrax.data import Data
 from clustrax.engine.loop import Loop
 from clustrax.hooks import Assign, Step, Stop, Update
+from clustrax.piece import check_order
 from clustrax.state import Centers, Fit, Status
 from clustrax.tile import Tile
 
@@ -43,8 +44,7 @@ class Iterate(Step, Loop[Progress, Fit]):
     stepwise: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
-        for name, hook in (("assign", Assign), ("update", Update), ("stop", Stop)):
-            settings.piece(name, getattr(self, name), hook)
+        check_loop(self.assign, self.update, self.stop)
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
         return self.run(data, fit, task="Iterating")
@@ -111,6 +111,14 @@ class Iterate(Step, Loop[Progress, Fit]):
             stats=total.stats,
             assign=self.assign,
         )
+
+
+def check_loop(assign: Assign, update: Update, *stop: Stop) -> None:
+    """Refuse pieces of the wrong kinds, or that object to one another."""
+    check_order(settings.piece("assign", assign, Assign), settings.piece("update", update, Update))
+    for rule in stop:
+        check_order(assign, settings.piece("stop", rule, Stop))
+        check_order(update, rule)
 
 
 def stop_status(stop: Stop, data: Data, old: Fit, new: Fit) -> Int[Array, ""]:

@@ -13,7 +13,7 @@ import clustrax.settings as settings
 from clustrax.compiling import compiled
 from clustrax.data import Data
 from clustrax.engine.control import repeat
-from clustrax.engine.iterate import Iterate, earlier_stats, stats_of, stop_status
+from clustrax.engine.iterate import Iterate, check_loop, earlier_stats, stats_of, stop_status
 from clustrax.hooks import Assign, Membership, Step, Stop, Update
 from clustrax.state import Centers, Fit, Status
 from clustrax.tile import Tile
@@ -35,8 +35,7 @@ class Running(Step):
     stepwise: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
-        settings.piece("assign", self.assign, Assign)
-        settings.piece("update", self.update, Update)
+        check_loop(self.assign, self.update)
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
         earlier = earlier_stats(self.assign, self.update, data, fit)
@@ -119,9 +118,9 @@ class MiniBatch(Step):
         size: int = 1024,
         patience: int | None = 10,
     ) -> None:
-        self.assign = settings.piece("assign", assign, Assign)
-        self.update = settings.piece("update", update, Update)
-        self.stop, self.size = settings.piece("stop", stop, Stop), settings.count("size", size)
+        check_loop(assign, update, stop)
+        self.assign, self.update, self.stop = assign, update, stop
+        self.size = settings.count("size", size)
         patience = 2**31 if patience is None else settings.count("patience", patience, at_least=0)
         self.patience = np.int32(min(patience, 2**31 - 1))
 

@@ -7,9 +7,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int, PRNGKeyArray
 
-import clustrax.settings as settings
 from clustrax.data import Data
-from clustrax.engine.iterate import blank_memo, earlier_stats
+from clustrax.engine.iterate import blank_memo, check_loop, earlier_stats
 from clustrax.hooks import Assign, Step, Update
 from clustrax.state import Fit, Status
 
@@ -26,8 +25,7 @@ class Stream(Step):
     in_memory: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
-        settings.piece("assign", self.assign, Assign)
-        settings.piece("update", self.update, Update)
+        check_loop(self.assign, self.update)
         if type(self.update).absorb is Update.absorb:
             raise TypeError(f"{type(self.update).__name__} cannot stream: it has no `absorb`.")
 

@@ -27,10 +27,12 @@ def model_of(fitted: Any) -> Any:
     return getattr(fitted, "model_", fitted)
 
 
-def labels_of(fitted: Any, n: int) -> tuple[Int[np.ndarray, " n"], list[str]]:
+def labels_of(fitted: Any, X: Any) -> tuple[Int[np.ndarray, " n"], list[str]]:
     """Labels from 0 without gaps, or -1 for noise, and each one's name."""
-    model = model_of(fitted)
+    model, n = model_of(fitted), len(X)
     labels = np.asarray(getattr(model, "labels", getattr(model, "labels_", model)))
+    if labels.shape != (n,) and hasattr(model, "predict"):
+        labels = model.predict(X)
     if labels.shape != (n,):
         raise ValueError(f"X has {n} rows, and the labels have the shape {labels.shape}.")
     if labels.dtype.kind in "iu" and labels.min() >= -1 and labels.max() < max(n, 100):

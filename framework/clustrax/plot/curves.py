@@ -46,7 +46,7 @@ def silhouette(X: Any, fitted: Any, ax: Axes | None = None) -> Axes:
     `fitted` may be labels.
     """
     X = as_table(X)
-    labels, names = labels_of(fitted, len(X))
+    labels, names = labels_of(fitted, X)
     rows = np.flatnonzero(labels >= 0)
     rows = rows[sample(np.zeros_like(rows), _SCORED)] if len(rows) else rows
     scores, labels = silhouette_samples(X[rows], labels[rows]), labels[rows]

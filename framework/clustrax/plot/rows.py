@@ -22,7 +22,8 @@ def clusters(
     """The rows in their clusters' colors, and each center with its number. Noise is gray.
 
     Args:
-        X: The rows of the fit. More than two columns are projected on their principal axes.
+        X: The rows of the fit, or another number of new ones.
+            More than two columns are projected on their principal axes.
         fitted: Labels will do too. The centers are then the clusters' means.
         names: Those of the columns, if X is not a data frame.
     """
@@ -83,7 +84,7 @@ class _View(NamedTuple):
     def of(cls, X: Any, fitted: Any, columns: Sequence[str] | None) -> "_View":
         table = as_table(X)
         titles = list(columns or getattr(X, "columns", ())) or ["column 0", "column 1"]
-        labels, names = labels_of(fitted, len(table))
+        labels, names = labels_of(fitted, table)
         picks = sample(labels, _DOTS)
         rows, labels = np.asarray(table[picks]), labels[picks]
         check_finite(rows, "A sample of X")

@@ -33,9 +33,9 @@ def is_date(text: pl.Series) -> pl.Series:
 
 def numbers(cells: pl.Series, mark: str = ".") -> pl.Series:
     """The finite number in each cell, or null. `mark` is the decimal one."""
-    if cells.dtype != pl.String:
-        values = cells.to_physical() if cells.dtype.is_temporal() else cells
-        return _finite(values.cast(pl.Float64))
+    if cells.dtype.is_numeric() or cells.dtype.is_temporal():
+        return _finite((_days(cells) if cells.dtype.is_temporal() else cells).cast(pl.Float64))
+    cells = cells.cast(pl.String)
     plain = cells.str.replace(".", "?", literal=True) if mark == "," else cells
     plain = plain.str.replace(",", ".", literal=True) if mark == "," else plain
     values = plain.cast(pl.Float64, strict=False)
@@ -44,11 +44,6 @@ def numbers(cells: pl.Series, mark: str = ".") -> pl.Series:
         found = _dressed(rest, mark)
         values = values.fill_null(cells.replace_strict(rest, found, default=None))
     return _finite(values)
-
-
-def is_number(cells: pl.Series) -> pl.Series:
-    """With either decimal mark."""
-    return numbers(cells, ".").is_not_null() | numbers(cells, ",").is_not_null()
 
 
 def inert(cells: pl.Expr) -> pl.Expr:
@@ -68,6 +63,13 @@ def _dressed(cells: pl.Series, mark: str) -> pl.Series:
     is_valid = text.str.contains(rf"^[+-]?{whole}([{mark}]\d*)?([eE][+-]?\d+)?$")
     plain = text.str.replace_all(group, "").str.replace(mark, ".", literal=True)
     return plain.cast(pl.Float64, strict=False).set(~is_valid, None)
+
+
+def _days(times: pl.Series) -> pl.Series:
+    """A duration's days, or those since 1970 or since midnight."""
+    if times.dtype in (pl.Duration, pl.Time):
+        return times.cast(pl.Duration("us")).to_physical() / 86_400e6
+    return times.dt.epoch("us") / 86_400e6
 
 
 def _finite(values: pl.Series) -> pl.Series:

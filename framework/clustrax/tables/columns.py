@@ -40,7 +40,10 @@ class Number:
         values = cells.numbers(column, self.mark)
         with np.errstate(over="ignore"):
             out[0] = (values.fill_null(self.fill).to_numpy() - self.shift) / self.unit
-        return Read(values.is_not_null().to_numpy(), _odd(column, values.is_null()))
+        return Read(
+            values.is_not_null().to_numpy(),
+            _odd(values if column.dtype.is_temporal() else column, values.is_null()),
+        )
 
 
 @dataclasses.dataclass(frozen=True)

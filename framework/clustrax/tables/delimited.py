@@ -34,21 +34,23 @@ class Delimited(NamedTuple):
     encoding: str
 
 
-def read(path: Path, separator: str | None, encoding: str | None) -> Delimited:
+def read(path: Path, separator: str | None, encoding: str | None, decimal: str | None) -> Delimited:
     text, encoding = _decoded(path, encoding)
     head = text[: text.find("\n", 2**18) + 1 or None]
     if head.count("\0") > len(head) // 10:
         raise ValueError("it is not text. If it is UTF-16, pass --encoding utf-16-le")
-    widths = {each: _widths(head, each) for each in ([separator] if separator else SEPARATORS)}
+    options = [each for each in SEPARATORS if each != "," or not _has_decimal_commas(head, decimal)]
+    widths = {each: _widths(head, each) for each in ([separator] if separator else options)}
     separator = max(widths, key=lambda each: _evenness(widths[each]))
     if len(widths) > 1 and not _evenness(widths[separator]):
-        separator = ";"  # One column, whose cells may hold commas and spaces.
-        separator = "," if max(widths[","], default=1) > 2 else separator
+        # Ragged rows; or one column, whose cells may hold a comma or spaces.
+        separator = "," if max(widths.get(",") or [1]) > 2 else ";"
     first, *others = widths[separator] or [1]
     width = collections.Counter([*others[::-1], first]).most_common(1)[0][0]
     check_width(most := max([first, *others]))
     grid = _grid(text, separator, most + 1)
-    if set(others) == {first + 1} and first > 1 and grid[:, first].str.len_bytes().sum():
+    is_short = set(others) == {first + 1} and first > 1
+    if is_short and (grid[1 : len(others), first].str.strip_chars().fill_null("") != "").all():
         names = pl.DataFrame([(None, *grid.row(0)[:-1])], grid.schema, orient="row")
         grid = pl.concat([names, grid[1:]])  # R gives its column of row names no header cell.
     return Delimited(grid, width, separator, encoding)
@@ -72,8 +74,17 @@ def _decoded(path: Path, encoding: str | None) -> tuple[str, str]:
     return io.IncrementalNewlineDecoder(None, translate=True).decode(text, True), encoding
 
 
+def _has_decimal_commas(head: str, decimal: str | None) -> bool:
+    """Whether the rows are numbers such as 9,85 with at most spaces between them."""
+    first, *rows = head.strip().splitlines() or [""]
+    number = r"-?\d+(,\d+)?"
+    is_told = decimal == "," or "," not in first or re.search(r"\d\s+-?\d", first)
+    return bool(is_told) and all(re.fullmatch(rf"\s*({number}(\s+|$))*", row) for row in rows)
+
+
 def _records(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
     if separator[0] == " ":
+        text = text.removeprefix("# ")  # NumPy's header.
         text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text).replace("\t", "  ")
     if separator == "  ":
         text, separator = re.sub("  +", "\t", text), "\t"
@@ -83,14 +94,16 @@ def _records(text: str, separator: str, *, strict: bool) -> Iterator[list[str]]:
 
 
 def _widths(head: str, separator: str) -> list[int]:
-    return [len(row) for row in _records(head, separator, strict=False) if "".join(row).strip()]
+    rows = [row for row in _records(head, separator, strict=False) if "".join(row).strip()]
+    # The last may be cut off, or hold all that follows a quote that never ends.
+    return list(map(len, rows[:-1] if rows and "\n" in rows[-1][-1] else rows))
 
 
 def _evenness(widths: list[int]) -> float:
     """The share of rows that have the commonest width, if that is most of them and splits them."""
     width, count = collections.Counter(widths[::-1] or [1]).most_common(1)[0]
     is_split = sum(each > 1 for each in widths) > 0.9 * len(widths) or 2 * count >= len(widths)
-    return round(count / len(widths), 1) if width > 1 and is_split else 0
+    return count / len(widths) if width > 1 and is_split else 0
 
 
 def _grid(text: str, separator: str, width: int) -> pl.DataFrame:

@@ -12,10 +12,10 @@ from clustrax.tables.columns import Category, Column, Number, as_levels
 FEW = 20  # Values that a class may have.
 _RARE = 0.01  # A level with a smaller share of the rows is pooled.
 _GLANCE = 20_000  # Rows that tell free text from categories.
-_KEY = re.compile(r"(.+ )?(id|uuid|guid|zip|zipcode|(zip|post|postal) ?code)|id .+")
+_KEY = re.compile(r"(.+ )?(id|uuid|guid|zip|zipcode|(zip|post|postal) ?code)|id .+|index level \d+")
 _MAYBE_KEY = re.compile(
-    r"(.+ )?(no|nr|num|number|code|key|index|phone)|.+id|unnamed 0|row|"
-    r"account|case|client|customer|order|patient|record|sample|serial|subject|user"
+    r"(.+ )?(no|nr|num|number|code|key|phone)|index|(user|cust|item|product|row).*id|unnamed 0|row|"
+    r"(account|case|client|customer|order|patient|record|sample|serial|subject|user)(id)?"
 )
 _TIME = re.compile(r"(.+ )?(date|datetime|timestamp|created|updated|joined|dob)( .+)?|.+ (at|on)")
 
@@ -42,8 +42,8 @@ def role_of(column: pl.Series, mark: str, is_forced: bool, is_category: bool) ->
         return left_out("neither numbers nor text", "")
     if dtype.is_temporal() and dtype != pl.Duration and not is_forced:
         return left_out("dates or times")
-    if not (dtype.is_numeric() or dtype.is_temporal()):
-        column = column.cast(pl.String)
+    if not dtype.is_numeric():
+        column = cells.numbers(column) if dtype.is_temporal() else column.cast(pl.String)
     glance = column.gather_every(-(-len(column) // _GLANCE))
     is_free = len(glance) < len(column) and glance.n_unique() > 0.8 * len(glance) and not is_forced
     if is_free and 2 * cells.numbers(glance, mark).null_count() > len(glance):
@@ -105,7 +105,9 @@ def _not_a_quantity(column: pl.Series, values: np.ndarray) -> str | None:
     ties = n * (n - 1) / 2 / (high - low + 1)
     is_dealt = ties > 6 and n - distinct <= min(0.01 * n, ties / 50)
     return (
-        "an identifier" if is_dealt or (_MAYBE_KEY.fullmatch(name) and distinct > 0.9 * n) else None
+        "an identifier"
+        if is_dealt or (_MAYBE_KEY.fullmatch(name) and distinct > (0.9 if high > 1e4 else 0.99) * n)
+        else None
     )
 
 

@@ -1,5 +1,7 @@
 """Whether 1,234 is a little over one or a little over a thousand."""
 
+import math
+
 import polars as pl
 
 from clustrax.tables import cells
@@ -9,11 +11,11 @@ _ENOUGH = 200  # Cells with a point or comma to look at in a column.
 
 
 def of(
-    frame: pl.DataFrame, sheet: Sheet, given: str | None, usual: dict[str, str] | None = None
+    frame: pl.DataFrame, sheet: Sheet, given: str | None, usual: dict[str, float] | None = None
 ) -> dict[str, str]:
     """The decimal mark of each column of numbers that has points or commas.
 
-    A column's own cells decide; then the other columns; then the `usual` mark for that column.
+    A column's own cells decide; then the other columns; then the `usual` size of its values.
     """
     marks: dict[str, str] = {}
     open_: dict[str, str] = {}  # A cell of each column that reads both ways.
@@ -30,7 +32,10 @@ def of(
     for name, cell in open_.items():
         # Where commas part the cells, a comma in a number parts its thousands.
         is_plain = sheet.separator == "," or ("." in cell and sheet.separator != ";")
-        mark = next(iter(seen)) if len(seen) == 1 else "." if is_plain else (usual or {}).get(name)
+        mark = next(iter(seen)) if len(seen) == 1 else "." if is_plain else None
+        if len(seen) != 1 and (size := (usual or {}).get(name, 0)) > 0:
+            readings = {each: abs(cells.numbers(pl.Series([cell]), each)[0]) for each in ".,"}
+            mark = min(readings, key=lambda each: abs(math.log(readings[each] / size)))
         if mark is None:
             raise ValueError(
                 f"{cell!r} in the column {name!r} may have a decimal mark or a thousands separator."

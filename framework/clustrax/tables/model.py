@@ -71,12 +71,15 @@ class TableModel:
         names, columns = list(sheet.schema), self.preparation.columns
         own: dict[str, Any] = {column.name: locate(column.name, names) for column in columns}
         if not (sheet.has_header and (self.has_header or all(own.values()))):
+            first = [str(cell).strip() for cell in sheet.rows(0, 1).row(0)]
+            if self.has_header and all(locate(column.name, first) for column in columns):
+                raise ValueError("The first row has the model's column names: pass --header.")
             own = self._by_position(names)
         if missing := [column.name for column in columns if own[column.name] is None]:
             listed = grid.shortened(", ".join(map(repr, missing)), 300)
             raise ValueError(f"The file lacks columns that the model needs: {listed}.")
-        usual = {own[c.name]: c.mark for c in columns if isinstance(c, Number) and c.mark == ","}
-        numeric = [own[column.name] for column in columns if isinstance(column, Number)]
+        usual = {own[c.name]: abs(c.fill) + c.unit for c in columns if isinstance(c, Number)}
+        numeric = list(usual)
         found = marks.of(
             sheet.sample()[numeric] if numeric else pl.DataFrame(), sheet, decimal, usual
         )

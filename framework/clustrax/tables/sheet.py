@@ -75,6 +75,7 @@ def read(
     separator: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
+    decimal: str | None = None,
 ) -> Sheet:
     """The table in a file. What is not given is found out."""
     path = Path(path)
@@ -87,11 +88,13 @@ def read(
                 return _npy(path)
             case ".xlsx" | ".xlsm" | ".xls" | ".ods":
                 return _workbook(path, sheet, header)
-        text = delimited.read(path, separator, encoding)
+        text = delimited.read(path, separator, encoding, decimal)
         split = delimited.SEPARATORS.get(text.separator, repr(text.separator))
         form = f"{text.encoding} text split at {split}"
         details = {"separator": text.separator, "needs_bom": text.encoding != "utf-8"}
-        return _in_grid(grid.find(text.grid, text.width, header), form, **details)
+        return _in_grid(
+            grid.find(text.grid, text.width, header, text.separator[0] == " "), form, **details
+        )
     except _DAMAGE as error:
         reason = (getattr(error, "strerror", None) or str(error)).partition("\n")[0]
         raise ValueError(f"Cannot read {path}: {reason.rstrip('.')}.".replace("?.", "?")) from error
@@ -132,6 +135,7 @@ def _in_parts(
 def _parquet(path: Path) -> Sheet:
     table = pl.scan_parquet(path.absolute(), glob=False)
     grid.check_width(len(table.collect_schema()))
+    table = table.rename(grid.literal)
     length = table.select(pl.len()).collect().item()
     return _in_parts(lambda start, size: table.slice(start, size).collect(), length, "Parquet")
 
@@ -170,7 +174,8 @@ def _workbook(path: Path, name: str | None, header: bool | None) -> Sheet:
             for each in book.sheets_metadata
             if each.visible == python_calamine.SheetVisibleEnum.Visible
         ]
-        sheets = map(book.get_sheet_by_name, [name] if name else shown)
+        names = [name] if name else shown
+        sheets = (book.get_sheet_by_name(each, load_merged_cells=False) for each in names)
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
         rows = sheet.to_python(skip_empty_area=False)
     columns = itertools.zip_longest(*rows, fillvalue="")

@@ -5,10 +5,7 @@ from numpy.typing import DTypeLike
 
 import clustrax as cx
 from clustrax_plugins.algorithms.seeded import Seeded, Start
-from clustrax_plugins.refine.lloyd import Lloyd
-from clustrax_plugins.stop.center_shift import CenterShift
-from clustrax_plugins.stop.max_iter import MaxIter
-from clustrax_plugins.stop.no_change import NoChange
+from clustrax_plugins.refine.lloyd import Lloyd, usual_stop
 
 
 class KMeans(Seeded):
@@ -70,4 +67,4 @@ class KMeans(Seeded):
 
 def lloyd(max_iter: int = 300, tol: float = 1e-4) -> Lloyd:
     """Lloyd's algorithm with scikit-learn's stopping rule."""
-    return Lloyd(NoChange() | CenterShift(tol) | MaxIter(max_iter))
+    return Lloyd(usual_stop(max_iter, tol))

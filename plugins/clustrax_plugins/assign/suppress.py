@@ -3,6 +3,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PyTree
 
 import clustrax as cx
+from clustrax_plugins.assign.overlapping import Overlapping
 
 
 class Suppress(cx.Assign):
@@ -19,6 +20,12 @@ class Suppress(cx.Assign):
         self.inner = cx.settings.piece("inner", inner, cx.Assign)
         self.alpha = cx.settings.number("alpha", alpha, at_least=0, at_most=1)
         self.losers = cx.settings.choice("losers", losers, ("rival", "all"))
+        cx.check_order(inner, self)
+
+    def objection(self, before: cx.Piece) -> str | None:
+        if isinstance(before, Overlapping):
+            return "it moves shares of one whole, and an overlapping row is wholly in each cluster"
+        return None
 
     def member(self, tile: cx.Tile) -> cx.Membership:
         member = self.inner.member(tile)

@@ -67,6 +67,7 @@ class Choice(NamedTuple):
         low, middle, high = sorted(self.votes.values())
         is_close = middle in (low, high) or high - low <= min(2, middle / 4)
         sure = "high" if low == high else "medium" if is_close else "low"
+        sure = "low" if middle == self.ks[-1] else sure  # More might have been better.
         return sure if self.has_clusters else "none"
 
     def __repr__(self) -> str:

@@ -54,6 +54,10 @@ class Linkage(cx.Fusion):
             return _gaps(mass, sums, graph.ends) * jnp.sqrt(2 * a / (a + b) * b)
         return graph.edges / (a * b) if self.method == "average" else graph.edges.value
 
+    @property
+    def has_limit(self) -> bool:
+        return self.threshold is not None
+
     def limit(self, graph: cx.Graph) -> Float[Array, ""] | float:
         return jnp.inf if self.threshold is None else self.threshold / graph.nodes[2].value[0]
 

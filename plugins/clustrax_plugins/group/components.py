@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 import clustrax as cx
-from clustrax_plugins.group.slots import by_means, on_host
+from clustrax_plugins.group.slots import by_means
 from clustrax_plugins.transform.distinct_rows import DistinctRows, Places
 
 _LINKS = 8  # With this many neighbors, few rows within eps are left unconnected.
@@ -29,6 +29,7 @@ class DenseComponents(cx.Step):
     min_samples: int
     search: str
     stepwise: ClassVar[bool] = True
+    on_host: ClassVar[bool] = True
     needs: ClassVar = (DistinctRows,)
 
     def __init__(self, eps: float = 0.5, min_samples: int = 5, search: str = "auto") -> None:
@@ -37,7 +38,6 @@ class DenseComponents(cx.Step):
         self.search = cx.settings.choice("search", search, cx.neighbors.SEARCHES)
 
     def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:
-        on_host(self, data)
         places: Places = DistinctRows.of(data)
         eps = min(float(self.eps) / float(data.space.frame.unit), 1e15)
         ball = _Ball(places.data.to_numpy(), eps)

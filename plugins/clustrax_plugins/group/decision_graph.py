@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -52,7 +51,7 @@ class DecisionGraph(NamedTuple):
         )
 
 
-class Density(eqx.Module):
+class Density(cx.Piece):
     """How `TopPeaks` measures density.
 
     Args:

@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import linkage
 
 import clustrax as cx
 from clustrax_plugins.fuse.linkage import METHODS
-from clustrax_plugins.group.slots import by_means, on_host
+from clustrax_plugins.group.slots import by_means
 from clustrax_plugins.transform.distinct_rows import DistinctRows, Places
 
 _MOST_ROWS = 50_000
@@ -31,6 +31,7 @@ class Hierarchy(cx.Step):
     n_clusters: int | None
     threshold: Float[Array, ""] | None
     stepwise: ClassVar[bool] = True
+    on_host: ClassVar[bool] = True
     needs: ClassVar = (DistinctRows,)
 
     def __init__(
@@ -54,7 +55,6 @@ class Hierarchy(cx.Step):
         cx.check_memory(8 * rows**2, f"Exact linkage of {rows:,} rows", _WAY_OUT)
 
     def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:
-        on_host(self, data)
         places: Places = DistinctRows.of(data)
         weights = np.asarray(data.weights)[: int(data.count)]
         repeats = weights if self.method in ("ward", "average") else np.sign(weights)

@@ -19,6 +19,7 @@ class MarkNoise(cx.Step):
 
     factor: Float[Array, ""]
     label: bool
+    reads_labels: ClassVar[bool] = True
     needs: ClassVar = (NeighborGraph,)
 
     def __init__(self, factor: float = 3.0, label: bool = False) -> None:
@@ -26,8 +27,8 @@ class MarkNoise(cx.Step):
         self.label = cx.settings.flag("The label flag for noise", label)
 
     def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:
-        if fit is None or fit.labels is None:
-            raise ValueError("MarkNoise needs clusters: put a step that assigns rows before it.")
+        assert fit is not None
+        assert fit.labels is not None
         graph, k = NeighborGraph.of(data), len(fit.clusters)
         labels = fit.labels[graph.places.rows]
         slots = jnp.where((graph.places.data.weights > 0) & (labels >= 0), labels, k)

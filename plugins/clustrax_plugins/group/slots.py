@@ -52,8 +52,3 @@ def by_means(data: cx.Data, places: Places, labels: Int[np.ndarray, " n"], count
 
 
 _fit = cx.compiled(Places.fit)
-
-
-def on_host(step: cx.Step, data: cx.Data) -> None:
-    if cx.is_traced(data):
-        raise TypeError(f"{type(step).__name__} runs scipy on the host: not under jit or vmap.")

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +15,7 @@ _POWER_PASSES = 10
 _LLOYD_PASSES = 20
 
 
-class SplitTest(eqx.Module):
+class SplitTest(cx.Piece):
     """Whether some cluster, cut in two, has halves as far apart as the two closest centers."""
 
     stepwise: ClassVar[bool] = True

@@ -1,5 +1,7 @@
 """The two moves of Fritzke, "Breathing K-Means"."""
 
+from typing import ClassVar
+
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -19,6 +21,8 @@ class BreatheIn(cx.Step):
 
     slots: int
     depth: np.int32
+    reads_labels: ClassVar[bool] = True
+    gives_labels: ClassVar[bool] = False
 
     def __init__(self, slots: int, depth: int | None = None) -> None:
         self.slots = cx.settings.count("slots", slots)
@@ -44,6 +48,7 @@ class BreatheOut(cx.Step):
     """
 
     slots: int
+    gives_labels: ClassVar[bool] = False
 
     def __init__(self, slots: int) -> None:
         self.slots = cx.settings.count("slots", slots)

@@ -28,6 +28,11 @@ _COSTLY = 2**11, 2**15  # Center coordinates from which margins over 2, then 4, 
 _CANCELLED = 16  # A running sum that shrinks this many times has lost digits, and is redone.
 
 
+def usual_stop(max_iter: int = 300, tol: float = 1e-4) -> cx.Stop:
+    """scikit-learn's rule."""
+    return NoChange() | CenterShift(tol) | MaxIter(max_iter)
+
+
 class Lloyd(cx.Step):
     """`Iterate(Nearest(), Mean(), stop)`, tuned. By default it stops as scikit-learn does.
 
@@ -39,7 +44,7 @@ class Lloyd(cx.Step):
     stepwise: ClassVar[bool] = True
 
     def __init__(self, stop: cx.Stop | None = None) -> None:
-        self.stop = NoChange() | CenterShift(1e-4) | MaxIter(300) if stop is None else stop
+        self.stop = usual_stop() if stop is None else cx.settings.piece("stop", stop, cx.Stop)
         self.update = Mean()
 
     def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
@@ -9,16 +11,15 @@ class Prefix(cx.Step):
     """Keep the first `count` centers. Another count compiles nothing, since the slots stay."""
 
     count: np.int32
+    gives_labels: ClassVar[bool] = False
 
     def __init__(self, count: int) -> None:
         self.count = np.int32(cx.settings.count("count", count))
 
-    def check_after(self, before: cx.Step) -> None:
+    def objection(self, before: cx.Piece) -> str | None:
         if isinstance(before, cx.Init) and before.n_clusters < self.count:
-            raise ValueError(
-                f"Prefix({self.count}) needs as many centers, and {type(before).__name__} gives"
-                f" {before.n_clusters}."
-            )
+            return f"it needs {self.count} centers, and gets {before.n_clusters}"
+        return None
 
     def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:
         if fit is None:

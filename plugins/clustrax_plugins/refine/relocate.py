@@ -15,10 +15,11 @@ class Relocate(cx.Step):
     """
 
     stepwise: ClassVar[bool] = True
+    reads_labels: ClassVar[bool] = True
+    gives_labels: ClassVar[bool] = False
 
     def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:
-        if fit is None:
-            raise ValueError("Relocate needs clusters: put a step that assigns rows before it.")
+        assert fit is not None
         return _relocated(fit.centers, split(data, fit))
 
 

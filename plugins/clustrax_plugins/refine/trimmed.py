@@ -18,6 +18,7 @@ class Trimmed(cx.Step):
 
     step: cx.Step
     in_memory: ClassVar[bool] = True
+    gives_labels: ClassVar[bool] = False
 
     def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:
         x, weights = cx.kernels.as_matrix(data.stored), data.weights

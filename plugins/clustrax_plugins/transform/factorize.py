@@ -1,3 +1,4 @@
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import equinox as eqx
@@ -8,6 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 import clustrax as cx
 from clustrax_plugins.factor.alternate import Alternate, Factors
 from clustrax_plugins.factor.solvers import named, solve
+from clustrax_plugins.transform.standardize import Standardize
 
 
 class Factorize(cx.Transform):
@@ -35,6 +37,14 @@ class Factorize(cx.Transform):
             np.int32(min(cx.settings.count("max_iter", max_iter), 2**31 - 1)),  # type: ignore[arg-type]
             cx.settings.number("tol", tol, at_least=0),
         )
+
+    def objection(self, before: cx.Piece) -> str | None:
+        if isinstance(before, Standardize):
+            return "NMF takes no negative values, which centering makes. Scale with MinMax instead"
+        return None
+
+    def arguments(self) -> Iterator[tuple[str | None, Any]]:
+        yield None, len(self.basis) if self.loop is None else self.loop.rank  # type: ignore[arg-type]
 
     def factors(self, data: cx.Data, key: PRNGKeyArray) -> Factors:
         """Under `jit`, a negative value makes the basis NaN, and so the fit fail."""
@@ -83,7 +93,10 @@ def _lowest(data: cx.Data) -> Float[Array, " d"]:
     def lowest(tile: cx.Tile) -> Array:
         return jnp.where(tile.weights[:, None] > 0, tile.x, jnp.inf).min(0)
 
-    return data.space.frame.leave(data.sweep(lowest, combine="min"))
+    # An earlier transform may have rounded a 0 to just below it.
+    found = data.space.frame.leave(data.sweep(lowest, combine="min"))
+    slack = 16 * jnp.finfo(data.dtype).eps * data.space.frame.unit
+    return jnp.where(found < -slack, found, abs(found))
 
 
 @cx.compiled

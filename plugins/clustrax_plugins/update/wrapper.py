@@ -12,6 +12,10 @@ class Wrapper(cx.Update):
     def __check_init__(self) -> None:
         cx.settings.piece("inner", self.inner, cx.Update)
 
+    def objection(self, before: cx.Piece) -> str | None:
+        cx.check_order(before, self.inner)
+        return None
+
     def stats(self, tile: cx.Tile, pull: cx.Membership) -> PyTree:
         return self.inner.stats(tile, pull)
 
