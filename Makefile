@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow lint bench bench-kmeans bench-algorithms bench-density bench-scale bench-tables bench-gpu
+.PHONY: demo test test-slow test-exhaustive lint docs bench bench-kmeans bench-algorithms bench-density bench-scale bench-tables bench-gpu
 
 demo: $(VENV)/with-test
 	$(BIN)/python examples/demo.py build/demo
@@ -12,6 +12,12 @@ test: $(VENV)/with-test
 
 test-slow: $(VENV)/with-test
 	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -m 'slow and not exhaustive'
+
+test-exhaustive: $(VENV)/with-test
+	$(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal -m exhaustive
+
+docs: $(VENV)/with-docs
+	$(BIN)/mkdocs build --strict --quiet
 
 lint: $(VENV)/with-lint
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Batches, mini-batches and a file larger than the memory used. Exits 1 if a target is missed."""
+"""Batches, mini-batches, sparse rows and a very large file. Exits 1 if a target is missed."""
 
 import argparse
 import json
@@ -115,8 +115,25 @@ def from_disk(args: argparse.Namespace) -> bool:
     return agree and peak < 1.5e9
 
 
+def sparse_rows(args: argparse.Namespace) -> bool:
+    (X, _), rows, met = workloads.documents(50_000, 50_000, 20), [], []
+    for k, dtype in ((8, "float64"), (20, "float64"), (20, "float32"), (100, "float64")):
+
+        def inertia(
+            library: object, seed: int, table: object = X.astype(dtype), k: int = k
+        ) -> float:
+            return library.KMeans(k, random_state=seed).fit(table).inertia_
+
+        calls = {name: partial(inertia, library) for name, library in LIBRARIES.items()}
+        cells, speedup, is_equal = row({"k": f"{k}, {dtype}"}, race(calls, args.seeds, float), 1)
+        rows.append(cells)
+        met.append(speedup >= 1 and is_equal)
+    print_table(f"Sparse KMeans, 50,000 x 50,000 with {X.nnz:,} values, ms", rows)
+    return all(met)
+
+
 def main() -> int:
-    parts = {"batches": batches, "mini": mini_batches, "disk": from_disk}
+    parts = {"batches": batches, "mini": mini_batches, "sparse": sparse_rows, "disk": from_disk}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="WORKLOAD", default=MINI)
     parser.add_argument("--seeds", type=int, default=5)

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import load_digits, load_iris, load_sample_image
 from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.feature_extraction.text import TfidfTransformer
 
 DATA = Path(os.environ.get("CLUSTRAX_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -21,6 +23,18 @@ class Workload(NamedTuple):
 
     def load(self) -> np.ndarray:
         return np.ascontiguousarray(self.make(), self.dtype)
+
+
+def documents(n: int, words: int, topics: int) -> tuple[sparse.csr_array, np.ndarray]:
+    """TF-IDF rows of 150 words by Zipf's law, a third in their topic's order, and the topics."""
+    random, truth = np.random.default_rng(0), np.arange(n) % topics
+    ranks = (words ** random.random((n, 150))).astype(np.int32) - 1
+    own = np.stack([random.permutation(words) for _ in range(topics)])[truth[:, None], ranks]
+    used = np.where(random.random(ranks.shape) < 1 / 3, own, ranks).astype(np.int32)
+    starts = np.arange(0, used.size + 1, 150, dtype=np.int32)
+    counts = sparse.csr_array((np.ones(used.size), used.ravel(), starts), (n, words))
+    counts.sum_duplicates()
+    return sparse.csr_array(TfidfTransformer().fit_transform(counts)), truth
 
 
 def pixels() -> np.ndarray:

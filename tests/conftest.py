@@ -9,6 +9,16 @@ from clustrax.engine import devices
 jax.config.update("jax_num_cpu_devices", 4)
 
 
+def pytest_collection_modifyitems(items):
+    """One estimator's awkward tables run in a row, while its programs are still compiled."""
+    places = [i for i, item in enumerate(items) if item.path.name == "test_awkward.py"]
+    ordered = sorted(
+        (items[i] for i in places), key=lambda item: item.callspec.params["kind"].__name__
+    )
+    for i, item in zip(places, ordered, strict=True):
+        items[i] = item
+
+
 @pytest.fixture(autouse=True)
 def _on_the_cpu():
     with jax.default_device(jax.devices("cpu")[0]):

@@ -39,9 +39,16 @@ def test_no_piece_is_left_unchecked():
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("piece", PIECES, ids=name_of)
 def test_a_built_in_piece_conforms(piece):
     check_piece(piece)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("piece", PIECES, ids=name_of)
+def test_a_built_in_piece_keeps_the_rules_that_share_a_program(piece):
+    check_piece(piece, rules=["zero weights", "weights", "saving"])
 
 
 class Gibbs(cx.Assign):

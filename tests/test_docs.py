@@ -23,11 +23,13 @@ def test_a_pages_snippets_run(page):
 
 
 @pytest.mark.slow
-def test_the_demo_draws_two_pictures(tmp_path, monkeypatch, capsys):
+def test_the_demo_draws_two_pictures_and_a_report(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.setattr(sys, "argv", ["demo.py", str(tmp_path)])
     runpy.run_path(str(ROOT / "examples/demo.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert "ARI 0.90" in printed
+    assert "gave 3 clusters" in (tmp_path / "report.html").read_text("utf-8")
     for name in ("photo.png", "table.png"):
         assert str(tmp_path.resolve() / name) in printed
         with Image.open(tmp_path / name) as picture:

@@ -6,10 +6,8 @@ import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import (
     check_estimator,
-    check_sample_weight_equivalence_on_dense_data,
 )
 
 import clustrax as cx
@@ -19,18 +17,9 @@ from pieces import FirstRows
 from reference import blobs, same_partition
 
 pytestmark = pytest.mark.slow
-KINDS = [
-    cx.BreathingKMeans,
-    cx.FuzzyCMeans,
-    cx.KHarmonicMeans,
-    cx.OverlappingKMeans,
-    cx.PenaltyKMeans,
-    cx.RivalSuppressedFCM,
-]
-# These share all but their composition with KMeans or FuzzyCMeans.
+# These share all but their composition with an estimator that is always checked.
 VARIANTS = [cx.BreathingKMeans, cx.KHarmonicMeans, cx.PenaltyKMeans, cx.RivalSuppressedFCM]
-BY_NEIGHBORS = [cx.AgglomerativeClustering, cx.DBSCAN, cx.DensityPeaks, cx.MCFDensityPeaks]
-X, TRUTH = blobs(90, 4, 3)
+VARIANTS += [cx.MiniBatchKMeans, cx.OverlappingKMeans, cx.DensityPeaks, cx.AgglomerativeClustering]
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -38,9 +27,8 @@ X, TRUTH = blobs(90, 4, 3)
     "kind",
     [
         cx.FuzzyCMeans,
-        cx.OverlappingKMeans,
-        cx.MiniBatchKMeans,
-        *BY_NEIGHBORS,
+        cx.DBSCAN,
+        cx.MCFDensityPeaks,
         *(pytest.param(kind, marks=pytest.mark.exhaustive) for kind in VARIANTS),
     ],
 )
@@ -48,71 +36,6 @@ def test_check_estimator(kind):
     results = check_estimator(kind(), on_skip=None)
     passed = {result["check_name"] for result in results if result["status"] == "passed"}
     assert {"check_clustering", "check_sample_weight_equivalence_on_dense_data"} <= passed
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("kind", VARIANTS)
-def test_weights_act_as_repeated_rows(kind):
-    check_sample_weight_equivalence_on_dense_data(kind.__name__, kind())
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_awkward_tables(kind):
-    def fit(table, **options):
-        return kind(3, random_state=0).fit(table, **options)
-
-    plain = fit(X)
-    assert same_partition(plain.labels_, TRUTH)
-    assert_array_equal(plain.predict(X), plain.labels_)
-    for unit, shift in [(1e-20, 0), (1e20, 0), (1, 1e6)]:
-        moved = fit(X * unit + shift)
-        assert_allclose((moved.cluster_centers_ - shift) / unit, plain.cluster_centers_, atol=1e-3)
-        assert moved.inertia_ == pytest.approx(plain.inertia_ * unit**2, rel=1e-5)
-
-    counts = np.arange(len(X)) % 4
-    weighted = fit(np.where(counts[:, None], X, 1e30), sample_weight=counts)
-    assert_allclose(weighted.cluster_centers_, fit(X.repeat(counts, 0)).cluster_centers_, atol=1e-7)
-
-    assert_allclose(np.sort(fit(X[:3]).cluster_centers_, 0), np.sort(X[:3], 0))
-    for few in (X[:1].repeat(9, 0), X[:2].repeat(9, 0)):
-        with pytest.warns(ConvergenceWarning, match="Number of distinct clusters"):
-            model = fit(few)
-        assert_allclose(model.cluster_centers_[model.labels_], few)
-        assert np.isfinite(model.memberships(X)).all()
-
-
-@pytest.mark.parametrize("kind", BY_NEIGHBORS)
-def test_awkward_tables_by_neighbors(kind):
-    def fit(table, unit=1, **options):
-        count = {cx.DBSCAN: 3 * unit, cx.AgglomerativeClustering: min(3, len(table))}
-        return kind(count.get(kind)).fit(table, **options)
-
-    plain = fit(X)
-    assert same_partition(plain.labels_, TRUTH)
-    for unit, shift in [(1e-20, 0), (1e20, 0), (1, 1e6)]:
-        moved = fit(X * unit + shift, unit)
-        assert_array_equal(moved.labels_, plain.labels_)
-        assert_array_equal(moved.predict((X + 0.01) * unit + shift), plain.labels_)
-
-    counts = np.arange(len(X)) % 4
-    weighted = fit(np.where(counts[:, None], X, 1e30), sample_weight=counts)
-    assert_array_equal(weighted.labels_.repeat(counts), fit(X.repeat(counts, 0)).labels_)
-
-    assert_array_equal(kind(1).fit(X[:1].repeat(9, 0)).labels_, 0)
-    if kind is not cx.DBSCAN:
-        with pytest.warns(ConvergenceWarning, match=r"distinct clusters \(2\)"):
-            assert same_partition(kind(3).fit_predict(X[:2].repeat(9, 0)), np.arange(18) // 9)
-    assert fit(X[:1]).predict(X).shape == (len(X),)
-    if kind is not cx.AgglomerativeClustering:  # There, the stand-in is one of the three.
-        with_stand_in = np.vstack([X, np.full(4, 1e30)]).astype("f4")
-        assert same_partition(fit(with_stand_in).labels_[:-1], TRUTH)
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_one_cluster_is_the_mean(kind):
-    model = kind(1).fit(X.astype("f4"))
-    assert_allclose(model.cluster_centers_, [X.mean(0)], rtol=1e-5)
-    assert model.inertia_ == pytest.approx(X.var(0).sum() * len(X), rel=1e-5)
 
 
 def loop(assign, update):

@@ -1,4 +1,4 @@
-"""Awkward arrays, through the estimator that users call."""
+"""Awkward arrays in more depth than test_awkward.py, through KMeans."""
 
 import signal
 import subprocess
@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
@@ -117,32 +116,6 @@ def test_twenty_million_rows_in_one_cluster():
     assert model.model_.rule.fit.stats.mass.tolist() == [2e7, 4]
 
 
-def test_any_container_gives_the_same_result(tmp_path):
-    np.save(tmp_path / "X.npy", X)
-    frozen = X.copy()
-    frozen.flags.writeable = False
-    expected = fit(X)
-    for table in [
-        X.tolist(),
-        X.astype(object),
-        X.astype(str).tolist(),
-        X.astype(">f8"),
-        pd.DataFrame(X),
-        pd.DataFrame(X, dtype="Float64"),
-        pl.DataFrame(X),
-        np.asfortranarray(X),
-        X.repeat(2, 1)[:, ::2],
-        np.ma.array(X),
-        frozen,
-        np.load(tmp_path / "X.npy", mmap_mode="r+"),
-        jnp.asarray(X),
-    ]:
-        model = fit(table)
-        assert_array_equal(model.predict(table), expected.labels_)
-        assert_allclose(model.cluster_centers_, expected.cluster_centers_, rtol=1e-5)
-        assert_array_equal(np.asarray(table, "f8"), frozen)
-
-
 def spoiled(value):
     table = X.copy()
     table[[17, 30], [2, 0]] = value
@@ -168,7 +141,6 @@ def spoiled(value):
         ),
         (pd.DataFrame({"a": 1.5, "b": 2, "c": pd.date_range("2020", periods=5)}), "Column 'c'"),
         (pl.DataFrame({"a": range(5), "b": list("vwxyz"), "c": range(5)}), "Column 'b'"),
-        (scipy.sparse.csr_array((10**5, 10**5)), "sparse.* 80.0 GB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -224,14 +196,6 @@ def test_too_few_distinct_rows_warn(init, distinct, n, d):
         model = fit(table, init=init)
     assert model.inertia_ == 0
     assert (squares(model.cluster_centers_, table).min(1) < 1e-10).all()
-
-
-@pytest.mark.slow
-def test_one_cluster_or_one_for_each_row():
-    assert_allclose(fit(X, 1).cluster_centers_[0], X.mean(0))
-    assert fit(X[:1], 1).inertia_ == 0
-    assert sorted(fit(X[:40], 40).labels_) == list(range(40))
-    assert same_partition(fit(np.c_[X[:, :2], np.full(200, 1e30)]).labels_, fit(X[:, :2]).labels_)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

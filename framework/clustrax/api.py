@@ -43,11 +43,20 @@ from clustrax.hooks import (
     Update,
 )
 from clustrax.hookspecs import hookimpl
-from clustrax.inputs import AnyArray, Table, as_table, check_finite, check_memory, check_whole
+from clustrax.inputs import (
+    AnyArray,
+    Table,
+    as_table,
+    as_weights,
+    check_finite,
+    check_memory,
+    check_whole,
+)
 from clustrax.layout import room_for
 from clustrax.model import Model
 from clustrax.piece import Piece, check_order
 from clustrax.registry import plugins, register
+from clustrax.results import warn_of_unused
 from clustrax.sources import Chunks, Sharded
 from clustrax.state import Anchors, Centers, Fit, Status
 from clustrax.tile import Tile
@@ -99,6 +108,7 @@ __all__ = [
     "Transform",
     "Update",
     "as_table",
+    "as_weights",
     "check_columns",
     "check_finite",
     "check_memory",
@@ -123,4 +133,5 @@ __all__ = [
     "settings",
     "spread",
     "swept",
+    "warn_of_unused",
 ]

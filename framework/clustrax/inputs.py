@@ -64,7 +64,8 @@ def as_table(X: Any, name: str = "X") -> Table:
         size = _readable(X.shape[0] * X.shape[-1] * X.dtype.itemsize)
         raise TypeError(
             f"{name} is sparse, and dense data is required. Pass {name}.toarray(), which takes"
-            f" {size}, or reduce it first with sklearn.decomposition.TruncatedSVD."
+            f" {size}, or reduce it first with sklearn.decomposition.TruncatedSVD. KMeans fits"
+            " sparse rows as they are."
         )
     if np.ma.is_masked(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)

@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PyTree
 import clustrax.anchoring as anchoring
 import clustrax.placing as placing
 from clustrax.engine.devices import hardware_of
+from clustrax.hooks import Assign
 from clustrax.inputs import (
     AnyArray,
     Table,
@@ -25,6 +26,7 @@ from clustrax.inputs import (
 from clustrax.layout import block_rows
 from clustrax.placing import Rule
 from clustrax.sources import Chunks, Sharded, as_rows, is_large_map
+from clustrax.space import Frame, Space
 from clustrax.state import Centers, Fit, Status
 from clustrax.threads import in_turn
 
@@ -52,6 +54,25 @@ class Model(eqx.Module):
     noise: Bool[AnyArray, " n"] | None
     rule: Rule
     weight_unit: float = 1.0  # Weights were divided by this.
+
+    @classmethod
+    def at(
+        cls,
+        centers: Float[np.ndarray, "k d"],
+        assign: Assign,
+        labels: Int[np.ndarray, " n"],
+        cost: float,
+        iterations: int,
+        status: Status,
+    ) -> "Model":
+        """The model of centers that were found by other means than `fit`."""
+        frame = Frame.around(centers.min(0), centers.max(0))
+        points = frame.enter(centers)
+        with computing_in(centers.dtype):
+            fit = jax.device_get(_fit_at(points))._replace(assign=assign)
+        space, variance = Space((), frame, centers.shape[1]), np.asarray(points.var(0).mean())
+        rule = Rule(space, fit, points.mean(0), variance)
+        return cls(labels, centers, cost, iterations, status, None, None, rule)
 
     @property
     def history(self) -> Float[np.ndarray, " passes"]:
@@ -97,7 +118,7 @@ class Model(eqx.Module):
         check_width(centers, "centers", self.centers.shape[1])
         check_finite(centers, "centers")
         with computing_in(space.frame.shift.dtype, dtype):
-            fit = Fit.at(Centers.at(jnp.asarray(space.reversible.enter(centers), dtype)))
+            fit = _fit_at(jnp.asarray(space.reversible.enter(centers), dtype))
             fit = jax.device_get(fit)._replace(assign=self.rule.fit.assign)
         return dataclasses.replace(
             self, centers=centers, rule=dataclasses.replace(self.rule, fit=fit)
@@ -123,3 +144,8 @@ class Model(eqx.Module):
             results.append(result)
             check_memory(len(results) * result.nbytes, "The result", "Ask for a chunk at a time.")
         return np.concatenate(results)
+
+
+@jax.jit
+def _fit_at(points: Float[Array, "k d"]) -> Fit:
+    return Fit.at(Centers.at(points))

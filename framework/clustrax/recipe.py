@@ -42,9 +42,7 @@ class Recipe(NamedTuple):
     def slots(self, n: int) -> int:
         """The most centers that an Init asks of these n rows."""
         k = max((init.n_clusters for init in pieces(self.step, Init)), default=1)
-        if k > n:
-            raise ValueError(f"n_clusters must be at most the row count, n_samples={n}; got {k}.")
-        return k
+        return settings.at_most_rows("n_clusters", k, n)
 
     def check_traceable(self) -> None:
         if piece := self.on_host:

@@ -76,12 +76,17 @@ def warn_of_unused_clusters(model: Model, rows: Staged, X: Any) -> None:
         if not used.all():
             used[model.labels[::step][weights[::step] > 0]] = True
     used = X.gather(used).any(0) if isinstance(X, Sharded) else used
-    if not used.all():
+    warn_of_unused(used.sum(), len(used), stacklevel=6)
+
+
+def warn_of_unused(used: int, asked: int, stacklevel: int = 3) -> None:
+    """Warn if fewer clusters have rows than were asked for."""
+    if used < asked:
         warnings.warn(
-            f"Number of distinct clusters ({used.sum()}) found smaller than n_clusters"
-            f" ({len(used)}). X may have fewer distinct rows than that.",
+            f"Number of distinct clusters ({used}) found smaller than n_clusters ({asked})."
+            " X may have fewer distinct rows than that, or fewer groups.",
             ConvergenceWarning,
-            stacklevel=5,
+            stacklevel=stacklevel,
         )
 
 

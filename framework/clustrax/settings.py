@@ -16,6 +16,13 @@ def count(name: str, value: Any, *, at_least: int = 1) -> int:
     return int(value)
 
 
+def at_most_rows(name: str, value: Any, rows: int) -> int:
+    """A count of clusters that there are rows for."""
+    if count(name, value) > rows:
+        raise ValueError(f"{name} must be at most the row count, n_samples={rows}; got {value}.")
+    return int(value)
+
+
 def number(
     name: str,
     value: Any,

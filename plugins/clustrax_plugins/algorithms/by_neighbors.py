@@ -1,7 +1,4 @@
-import warnings
 from typing import Any, Self
-
-from sklearn.exceptions import ConvergenceWarning
 
 import clustrax as cx
 
@@ -22,13 +19,7 @@ class ByNeighbors(cx.Estimator):
         return self
 
     def _warn_if_under(self, asked: int | None) -> None:
-        if asked is not None and self.n_clusters_ < asked:
-            warnings.warn(
-                f"Number of distinct clusters ({self.n_clusters_}) found smaller than n_clusters"
-                f" ({asked}). X has too few distinct rows, or too few pass the thresholds.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+        cx.warn_of_unused(self.n_clusters_, asked or 0)
 
     def _keep(self, model: cx.Model) -> None:
         super()._keep(model)
@@ -37,7 +28,4 @@ class ByNeighbors(cx.Estimator):
 
 def checked_count(name: str, count: Any, X: cx.Table) -> int | None:
     """None, or a number of clusters that X has rows for."""
-    count = cx.settings.optional(cx.settings.count, name, count)
-    if count is not None and count > len(X):
-        raise ValueError(f"{name} must be at most the row count, n_samples={len(X)}; got {count}.")
-    return count
+    return cx.settings.optional(cx.settings.at_most_rows, name, count, rows=len(X))

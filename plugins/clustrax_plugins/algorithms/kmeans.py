@@ -4,11 +4,12 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 import clustrax as cx
-from clustrax_plugins.algorithms.seeded import Seeded, Start
+from clustrax_plugins.algorithms.seeded import Start
 from clustrax_plugins.refine.lloyd import Lloyd, usual_stop
+from clustrax_plugins.sparse.estimator import TakesSparse
 
 
-class KMeans(Seeded):
+class KMeans(TakesSparse):
     """k-means, with the parameters, attributes and methods of scikit-learn's.
 
     Args:

@@ -17,10 +17,13 @@ class Given(cx.Init):
         cx.check_finite(self.points, "init")
         self.n_clusters = len(self.points)
 
-    def seed(self, data: cx.Data, key: PRNGKeyArray) -> cx.Centers:
-        if self.points.shape[1] != data.space.columns:
+    def check_width(self, columns: int) -> None:
+        if self.points.shape[1] != columns:
             raise ValueError(
                 f"The shape of the initial centers {self.points.shape} does not match the number"
-                f" of features of the data {data.space.columns}."
+                f" of features of the data {columns}."
             )
+
+    def seed(self, data: cx.Data, key: PRNGKeyArray) -> cx.Centers:
+        self.check_width(data.space.columns)
         return cx.Centers.at(data.space.enter(jnp.asarray(self.points)).astype(data.dtype))

@@ -1,0 +1,1 @@
+"""k-means for sparse rows, in SciPy: XLA has no fast sparse product on a CPU."""
