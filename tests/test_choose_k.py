@@ -9,7 +9,7 @@ from clustrax_plugins.choose.silhouettes import silhouettes
 from reference import blobs
 from workloads import DATA
 
-X, TRUTH = blobs(240, 3, 5)
+X, _ = blobs(240, 3, 5)
 KS = range(2, 9)
 
 
@@ -20,8 +20,9 @@ def test_the_table_is_that_of_the_best_partitions():
     best = [KMeans(k, n_init=20, random_state=0).fit(X).inertia_ for k in range(1, 10)]
     assert_allclose(choice.sse, best[1:-1], rtol=0.05)
     assert choice.sse[3] == pytest.approx(best[4])
-    assert choice.silhouette[3] == pytest.approx(silhouette_score(X, TRUTH), rel=1e-5)
-    assert choice.calinski_harabasz[3] == pytest.approx(calinski_harabasz_score(X, TRUTH))
+    labels = KMeans(5, n_init=20, random_state=0).fit_predict(X)
+    assert choice.silhouette[3] == pytest.approx(silhouette_score(X, labels), rel=1e-5)
+    assert choice.calinski_harabasz[3] == pytest.approx(calinski_harabasz_score(X, labels))
     assert_allclose(choice.drop_ratio[1:-1], np.diff(choice.sse)[:-1] / np.diff(choice.sse)[1:])
     moved = cx.choose_k(1e-20 * (X + 1e6), KS)
     assert_allclose(moved.sse, 1e-40 * choice.sse, rtol=1e-6)

@@ -51,11 +51,11 @@ def write_hostile():
 
 
 def test_a_file_alone_gives_explained_clusters_numbered_by_size():
-    printed = " ".join(run("fit in.csv --out out.csv").stdout.split())
+    printed = " ".join(run("fit in.csv --out out.csv").output.split())
     assert "customer_id left out, an identifier --keep" in printed
     assert "Chose k = 3 of 2 to 10, confidence high" in printed
     assert "ARI 1.00" in printed
-    assert "1 40 33.3% city = Paris 100% (all 33%)" in printed
+    assert "0 50 41.7% city = Köln 100% (all 42%); share 0.09" in printed
     expected = [[*row, str(group)] for row, group in zip(ROWS, GROUPS, strict=True)]
     assert written() == [[*HEADER, "cluster"], *expected]
 

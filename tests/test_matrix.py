@@ -36,6 +36,7 @@ HOOKS = {
     "stop": [p.MaxIter(20), p.NoChange(), p.CenterShift(), p.Plateau()],
     "fuse": [p.Linkage(), p.Gaps(), p.MCF(), p.LiteralMCF()],
 }
+BY_DENSITY = "Peaks", "LiteralMCF"
 
 
 def pairs_in(names):
@@ -48,7 +49,8 @@ def covering():
         itertools.product(*([type(a).__name__ for a in each] for each in HOOKS.values()))
     )
     options = {choice: pairs_in(choice) for choice in choices[::11]}
-    left = set().union(*map(pairs_in, choices))
+    options = {choice: pairs for choice, pairs in options.items() if BY_DENSITY not in pairs}
+    left = set().union(*map(pairs_in, choices)) - {BY_DENSITY}
     while left:
         yield (best := max(options, key=lambda choice: len(options[choice] & left)))
         assert options[best] & left
@@ -65,6 +67,13 @@ def test_pieces_work_together(names):
     model = cx.fit(algorithm, X, restarts=10 if "RandomRows" in names else 1)
     assert same_partition(model.labels, TRUTH)
     assert same_partition(model.predict(X), TRUTH)
+
+
+@pytest.mark.slow
+def test_the_papers_literal_rule_joins_micro_clusters_only_if_blobs_differ_in_density():
+    algorithm = cx.Algorithm(init=p.Peaks(), fuse=cx.Fuse(p.LiteralMCF(), 3))
+    uneven = X + (X - X.round()) * np.array([-0.9, 0, 2])[TRUTH, None]
+    assert same_partition(cx.fit(algorithm, uneven).labels, TRUTH)
 
 
 @pytest.mark.parametrize(

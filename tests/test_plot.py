@@ -19,7 +19,7 @@ def test_wide_rows_are_drawn_on_their_principal_axes(ax):
     assert cx.plot.clusters(X, TRUTH, ax) is ax
     dots, centers = (each.get_offsets() for each in ax.collections)
     assert_allclose(dots.var(0), np.linalg.eigvalsh(np.cov(X.T, ddof=0))[:0:-1])
-    assert_allclose(np.bincount(TRUTH) @ centers, 0, atol=1e-9)
+    assert_allclose(np.bincount(TRUTH) @ np.asarray(centers), 0, atol=1e-9)
     assert [label.get_text() for label in ax.texts] == list("0123")
 
 

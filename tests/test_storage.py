@@ -45,7 +45,9 @@ def test_an_algorithm_comes_back(tmp_path):
     loop = cx.Iterate(
         p.Suppress(p.Fuzzy(1.5)), p.Mean(), p.Plateau(1e-3, p.xie_beni) | p.MaxIter(9)
     )
-    steps = cx.Chain(p.KMeansPP(3), cx.Improve(cx.BestOf([loop, p.Lloyd()]), when=p.SplitTest()))
+    steps = cx.Chain(
+        p.KMeansPP(3), loop, cx.Improve(cx.BestOf([loop, p.Lloyd()]), when=p.SplitTest())
+    )
     algorithm = cx.Algorithm(transform=p.Factorize(2), init=steps, fuse=p.MCF())
     cx.save(algorithm, tmp_path / "a.cx")
     assert eqx.tree_equal(cx.load(tmp_path / "a.cx"), algorithm, typematch=True)

@@ -237,13 +237,10 @@ class Data(eqx.Module):
         """For each label in `range(k)`, the weighted sum of its rows' values. -1 is no label."""
         values = jnp.full_like(self.weights, values) if jnp.ndim(values) == 0 else values
 
-        def sums(tile: Tile, values: Array, labels: Array) -> Array:
-            return tile.sum_by_label(jnp.where(labels >= 0, values.T, 0).T, labels.clip(0), k)
-
         # Each tile costs k as well as its rows.
         size = max(k, self.tile_rows)
         return self.scan(
-            lambda t, _, *own: (sums(t, *own), None), None, values, labels, tile_rows=size
+            lambda t, _, *own: (t.sum_labelled(*own, k), None), None, values, labels, tile_rows=size
         )[0]
 
     def map(self, fn: Callable[..., PyTree], *per_row: PyTree) -> PyTree:

@@ -1,6 +1,7 @@
 """Bases that turn a composition into a scikit-learn estimator."""
 
 import contextlib
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from numbers import Number
@@ -21,13 +22,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 import clustrax.inputs as inputs
 import clustrax.settings as settings
 from clustrax.engine.running import Running
-from clustrax.fitting import fit
+from clustrax.fitting import better, fit
 from clustrax.hooks import Step, Update
 from clustrax.hookspecs import hookimpl
 from clustrax.model import Model
 from clustrax.recipe import pieces
 from clustrax.registry import plugins
-from clustrax.sources import Chunks, Sharded, as_rows, is_large_map
+from clustrax.sources import Chunks, Sharded, as_rows, local_rows
 from clustrax.state import Status
 
 
@@ -87,7 +88,7 @@ class Estimator(ClusterMixin, BaseEstimator, ABC):
                 )
                 for algorithm in ([algorithms] if isinstance(algorithms, Step) else algorithms)
             )
-            model = min(models, key=lambda model: float(model.cost))
+            model = functools.reduce(better, models)
         if talks:
             message = Status(int(model.status)).message
             print(f"{message} Iterations: {model.iterations}, cost: {model.cost:g}.")
@@ -217,10 +218,8 @@ class SoftEstimator(CenterEstimator):
         return super().partial_fit(X, sample_weight=sample_weight)._note(X)
 
     def _note(self, X: Any) -> Self:
-        table: Any = as_rows(X)
-        table = table.own if isinstance(table, Sharded) else table
-        is_streamed = isinstance(table, Chunks) or is_large_map(table)
-        self._rows: Any = None if is_streamed else table.copy()
+        table = local_rows(X)
+        self._rows: Any = None if isinstance(table, Chunks) else table.copy()
         self._memberships: np.ndarray | None = None
         return self
 

@@ -15,7 +15,7 @@ import clustrax.inputs as inputs
 import clustrax.results as results
 import clustrax.settings as settings
 from clustrax.compiling import Sealed, is_traced
-from clustrax.engine.checkpoints import digest, journal
+from clustrax.engine.checkpoints import digest, journal, plain
 from clustrax.engine.combinators import Restarts, beats
 from clustrax.engine.devices import hardware_of, on_device_of
 from clustrax.engine.staging import is_resolved
@@ -121,17 +121,18 @@ def _fit_on_host(
         if start is None and recipe.indexes and not is_resolved(table, rows):
             return None
 
-        def best_of(done: int) -> tuple[Model, np.ndarray]:
+        def best_of(done: int) -> Model:
             times = min(size, restarts - done)
             step = Restarts(recipe.step, times, first=done) if restarts > 1 else None
             model = solve(recipe._replace(step=step or recipe.step), rows, first, key, layout)
-            return model, np.asarray(model.cost)
+            np.asarray(model.cost)  # The work is done on this thread.
+            return model
 
         # Small fits on a CPU use its cores for different restarts.
         alone = layout.stepwise or layout.mesh is not None or not layout.hardware.is_cpu
         threads = 1 if alone else cores()
         size = restarts if layout.stepwise else min(-(-restarts // threads), _RESTARTS_AT_ONCE)
-        best, _ = functools.reduce(_better, on_threads(best_of, range(0, restarts, size), threads))
+        best = functools.reduce(better, on_threads(best_of, range(0, restarts, size), threads))
         if start is None and not recipe.indexes and results.underflowed(best, rows, layout):
             return None
     model = results.to_host(best)
@@ -140,8 +141,9 @@ def _fit_on_host(
     return model
 
 
-def _better(best: tuple[Model, np.ndarray], new: tuple[Model, np.ndarray]) -> Any:
-    return new if beats(new[1], best[1]) else best
+def better(best: Model, new: Model) -> Model:
+    """The model of lower cost, and the first in a tie."""
+    return new if beats(np.asarray(new.cost), np.asarray(best.cost)) else best
 
 
 def _layout(X: Any, k: int, hardware: Hardware) -> Layout:
@@ -161,8 +163,7 @@ def _agreed_key(X: Sharded, key: Any, settings: Any) -> Any:
             "The processes differ in the algorithm's settings, its start, or the scale of their"
             " weights. All must call `fit` alike."
         )
-    is_typed = jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key)
-    return X.gather(np.asarray(jax.random.key_data(key) if is_typed else key))[0]
+    return X.gather(plain(key))[0]
 
 
 def _fit_traced(

@@ -57,12 +57,11 @@ class Layout:
         """The layout for n rows of d columns and about k clusters."""
         rows = padded(n)
         length = 0 if traced else hardware.length(rows, d, k)
-        if not hardware.is_cpu:
-            return cls(hardware, rows, length > 0, 1, rows)
-        lanes = max(1, min(cores(), 2 * math.isqrt(length), rows // _LANE_GRAIN))
-        if lanes > 1:
-            rows = _round_up(rows, lanes * (_LANE_GRAIN if rows > _LONGEST_STRIPE else _GRAIN))
-        return cls(hardware, rows, length > 0, lanes, _divisor(rows // lanes, _LONGEST_STRIPE))
+        lanes = min(cores(), 2 * math.isqrt(length), rows // _LANE_GRAIN) if hardware.is_cpu else 1
+        if lanes <= 1:
+            return replace(cls.whole(rows, hardware), stepwise=length > 0)
+        rows = _round_up(rows, lanes * (_LANE_GRAIN if rows > _LONGEST_STRIPE else _GRAIN))
+        return cls(hardware, rows, True, lanes, _divisor(rows // lanes, _LONGEST_STRIPE))
 
     @classmethod
     def whole(cls, rows: int, hardware: Hardware) -> "Layout":

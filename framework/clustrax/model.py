@@ -25,7 +25,7 @@ from clustrax.inputs import (
 )
 from clustrax.layout import block_rows
 from clustrax.placing import Rule
-from clustrax.sources import Chunks, Sharded, as_rows, is_large_map
+from clustrax.sources import Chunks, local_rows
 from clustrax.space import Frame, Space
 from clustrax.state import Centers, Fit, Status
 from clustrax.threads import in_turn
@@ -128,8 +128,7 @@ class Model(eqx.Module):
         return self._by_table(lambda table: placing.for_each_row(fn, self.rule, table, width), X)
 
     def _by_table(self, fn: Callable[[Table], Any], X: Any) -> Any:
-        X, space = as_rows(X), self.rule.space
-        X = X.own if isinstance(X, Sharded) else Chunks(X) if is_large_map(X) else X
+        X, space = local_rows(X), self.rule.space
         if not isinstance(X, Chunks):
             check_width(X, "X", space.columns)
             return fn(X)

@@ -17,6 +17,7 @@ from clustrax.data import Data
 from clustrax.engine.devices import hardware_of, on_device_of
 from clustrax.engine.reading import check_rows
 from clustrax.inputs import (
+    AnyArray,
     Table,
     check_finite,
     check_memory,
@@ -37,7 +38,7 @@ class Rule(eqx.Module):
     space: Space
     fit: Fit  # Without its labels, memo and noise.
     origin: Float[Array, " d"]  # That of the fit's `Data`, as is the next.
-    variance: Float[Array, ""]
+    variance: Float[AnyArray, ""]
 
     @property
     def numbers(self) -> Int[Array, " k"]:

@@ -98,6 +98,12 @@ class Tile(NamedTuple):
         weighted = values * self.weights.reshape(-1, *[1] * (values.ndim - 1))
         return kernels.sum_by_label(weighted, labels, k, self.data.layout.hardware)
 
+    def sum_labelled(
+        self, values: Float[Array, "rows *m"], labels: Int[Array, " rows"], k: int
+    ) -> Float[Array, "k *m"]:
+        """`sum_by_label`, less the rows labelled -1."""
+        return self.sum_by_label(jnp.where(labels >= 0, values.T, 0).T, labels.clip(0), k)
+
     @property
     def _targets(self) -> kernels.Targets:
         if self.data.targets is None:

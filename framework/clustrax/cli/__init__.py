@@ -175,7 +175,8 @@ def _plain_errors() -> Iterator[list[warnings.WarningMessage]]:
         with warnings.catch_warnings(record=True) as caught:
             yield caught
     except (OSError, ValueError, TypeError, MemoryError, FloatingPointError) as error:
-        is_plain = isinstance(error, OSError) and error.filename and error.strerror
-        message = f"{error.filename}: {error.strerror}." if is_plain else str(error)  # type: ignore[attr-defined]
+        message = str(error)
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            message = f"{error.filename}: {error.strerror}."
         typer.echo(f"Error: {visible(' '.join(message.split()))}", err=True)
         raise typer.Exit(1) from None

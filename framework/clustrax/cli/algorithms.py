@@ -5,7 +5,7 @@ import contextlib
 import difflib
 from typing import Any, NamedTuple
 
-from clustrax.tables.columns import locate
+from clustrax.tables.columns import key, locate
 
 _BREATHING_ROWS = 50_000
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
@@ -53,7 +53,8 @@ def _named(name: str) -> type:
     if found := locate(name, list(registry.pieces)):
         hint = f"{found} is not an estimator that clusters."
     else:
-        near = difflib.get_close_matches(name, kinds, 1)
+        keys = {key(own): own for own in kinds}
+        near = [keys[each] for each in difflib.get_close_matches(key(name), keys, 1)]
         hint = f"There is no algorithm {name!r}." + (f" Did you mean {near[0]}?" if near else "")
     broken = "".join(f" The plugin {plugin} failed to load." for plugin in registry.failures)
     raise ValueError(f"{hint} Choose from {', '.join(sorted(kinds))}.{broken}")

@@ -37,7 +37,7 @@ class Source(NamedTuple):
     decimal: str | None
 
     def read(self, out: Path | None) -> Sheet:
-        options = self._asdict() | {"separator": _separator(self.separator)}
+        options: dict[str, Any] = self._asdict() | {"separator": _separator(self.separator)}
         if out is not None:
             writing.check_format(out)
         table = sheet.read(**options)

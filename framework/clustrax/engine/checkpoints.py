@@ -94,7 +94,7 @@ class Page:
     def write(self, done: int, progress: PyTree, *, is_last: bool) -> None:
         if not is_last and time.monotonic() < self.due:
             return
-        arrays = map(_plain, jax.tree.leaves(jax.block_until_ready(progress)))
+        arrays = map(plain, jax.tree.leaves(jax.block_until_ready(progress)))
         start = time.monotonic()
         with replacing(self.path) as draft:
             np.savez(draft, *arrays, name=self.name, done=done)
@@ -106,7 +106,7 @@ def digest(tree: PyTree) -> str:
     total = hashlib.sha256()
     for leaf in jax.tree.leaves(tree):
         if eqx.is_array_like(leaf) or isinstance(leaf, str):
-            total.update(np.ascontiguousarray(_plain(leaf)).reshape(-1).view(np.uint8).data)
+            total.update(np.ascontiguousarray(plain(leaf)).reshape(-1).view(np.uint8).data)
     return total.hexdigest()
 
 
@@ -114,7 +114,8 @@ def _is_key(leaf: Any) -> bool:
     return isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
-def _plain(leaf: Any) -> np.ndarray:
+def plain(leaf: Any) -> np.ndarray:
+    """An array or a key, in NumPy."""
     return np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
 
 

@@ -44,6 +44,7 @@ class Fuse(Step):
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
         assert fit is not None
+        assert fit.labels is not None
         active, mass = _weigh(data, fit.labels, fit.centers.active)
         fit = fit._replace(centers=fit.centers._replace(active=active))
         graph = run(self.fusion, data, fit)

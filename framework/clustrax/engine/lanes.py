@@ -69,9 +69,8 @@ def _measure_stream(sealed: Sealed, data: Data, state: PyTree, memos: tuple) -> 
         partial, own[i % lanes] = _measure_block(sealed, np.int32(i), block, state, own[i % lanes])
         return jax.device_get(partial)
 
-    jax.block_until_ready(
-        state
-    )  # It may come of a pass, and a source may allow only one at a time.
+    # The state may come of a pass, and a source may allow only one at a time.
+    jax.block_until_ready(state)
     # A block waits for the one before it in its lane.
     parts = in_turn(work, enumerate(data.feed.blocks()), lanes, ahead=lanes)  # type: ignore[union-attr]
     first = next(parts)

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -184,19 +185,22 @@ def _stage_stream(
     frame: Frame | None,
 ) -> Staged:
     n, size = len(weights), layout.part.rows
-    extents: list[Extent] = []
     check_memory(
         n * _PER_STREAMED_ROW * dtype.itemsize, f"A fit of {n:,} rows", "Use `partial_fit`."
     )
     padded = aligned_zeros(layout.rows, dtype)
     padded[:n] = weights
-    for i, x in enumerate(X.blocks()):
+
+    def extent_of(i: int, x: np.ndarray) -> Extent:
         own = padded[i * size : (i + 1) * size]
-        extents = [Extent.of_all([*extents, read.extent(x, own, 1, i * size)])]
-        if read.transforms:
+        extent = read.extent(x, own, 1, i * size)
+        if read.transforms and not extent.is_whole:  # A transform may have turned rows away.
             own[:] = read(x, own)[1]
+        return extent
+
+    extent = Extent.of_all(list(itertools.starmap(extent_of, enumerate(X.blocks()))))
     padded = jax.device_put(padded, device_of(X), may_alias=True)
-    space = read.space(extents[0], frame, X.columns)
+    space = read.space(extent, frame, X.columns)
     return Staged(dataclasses.replace(X, space=space), padded, np.int32(n), space)  # type: ignore[arg-type]
 
 

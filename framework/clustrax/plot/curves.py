@@ -50,7 +50,8 @@ def silhouette(X: Any, fitted: Any, ax: Axes | None = None) -> Axes:
     rows = np.flatnonzero(labels >= 0)
     rows = rows[sample(np.zeros_like(rows), _SCORED)] if len(rows) else rows
     scores, labels = silhouette_samples(X[rows], labels[rows]), labels[rows]
-    ax, shades, top, ticks = axes(ax), colors(len(names)), 0.0, {}
+    ax, shades, top = axes(ax), colors(len(names)), 0.0
+    ticks: dict[float, str] = {}
     order = np.lexsort((-scores, labels))
     present, starts = np.unique(labels[order], return_index=True)
     gap = len(rows) / len(present) / 10

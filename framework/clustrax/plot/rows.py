@@ -107,13 +107,11 @@ class _View(NamedTuple):
 
     def draw(self, ax: Axes, shades: Float[np.ndarray, "m 3"]) -> Axes:
         area = np.clip(20_000 / len(self.dots), 2.5, 25)
-        ax.scatter(*self.dots.T, area, shades, linewidths=0, rasterized=True)
+        ax.scatter(self.dots[:, 0], self.dots[:, 1], area, shades, linewidths=0, rasterized=True)
         is_named = len(self.names) <= _MOST_NAMED
         size = 10 if len(self.names) <= 20 else 7
-        rims = colors(len(self.names))[:-1]
-        ax.scatter(
-            *self.centers.T, 3 * size**2 if is_named else 8, "white", edgecolors=rims, alpha=0.9
-        )
+        rims, (x, y) = colors(len(self.names))[:-1].tolist(), self.centers.T
+        ax.scatter(x, y, 3 * size**2 if is_named else 8, "white", edgecolors=rims, alpha=0.9)
         for name, center in zip(self.names, self.centers, strict=True) if is_named else ():
             if np.isfinite(center).all():
                 ax.text(

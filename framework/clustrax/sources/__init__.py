@@ -8,7 +8,13 @@ from clustrax.inputs import Parted, Table, as_table, is_chunked
 from clustrax.sources.chunks import Chunks, is_large_map
 from clustrax.sources.shards import Sharded, own_rows
 
-__all__ = ["Chunks", "Sharded", "as_rows", "is_large_map", "own_rows"]
+__all__ = ["Chunks", "Sharded", "as_rows", "is_large_map", "local_rows", "own_rows"]
+
+
+def local_rows(X: Any) -> Table | Chunks:
+    """This process's rows of X, in chunks if they are not to be copied."""
+    rows: Any = as_rows(X)
+    return rows.own if isinstance(rows, Sharded) else Chunks(rows) if is_large_map(rows) else rows
 
 
 def as_rows(X: Any) -> Table | Parted:

@@ -88,8 +88,9 @@ class TableModel:
             name = own[column.name]
             if sheet.schema[name].is_nested():
                 raise ValueError(f"The column {name!r} holds neither numbers nor text.")
-            mark = {"mark": found.get(name, ".")} if isinstance(column, Number) else {}
-            return dataclasses.replace(column, name=name, **mark)
+            if isinstance(column, Number):
+                column = dataclasses.replace(column, mark=found.get(name, "."))
+            return dataclasses.replace(column, name=name)
 
         return Preparation(tuple(map(adapted, columns)), self.preparation.dtype)
 

@@ -114,7 +114,9 @@ def as_sheet(table: Any) -> Sheet:
 def _series(cells: Any) -> pl.Series:
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         return pl.Series(cells.to_numpy())
-    return pl.Series(cells.astype("string").to_numpy(object, na_value=None).tolist(), dtype=str)
+    return pl.Series(
+        cells.astype("string").to_numpy(object, na_value=None).tolist(), dtype=pl.String
+    )
 
 
 def _in_grid(found: grid.Found, form: str, **details: Any) -> Sheet:

@@ -20,7 +20,7 @@ def table() -> Float[np.ndarray, "200 3"]:
 
 def around(piece: Any, starts: Float[np.ndarray, "3 d"], *, spare: bool = False) -> cx.Step:
     """An algorithm whose result depends on the piece. With `spare`, its first slot is inactive."""
-    init, few = _Given(starts, K + spare), _Few(4)
+    init, few = _Given(points=starts, n_clusters=K + spare), _Few(4)
     loop = cx.Iterate(_Soft(), _Mean(), few)
     hard = cx.Iterate(_Hard(), _Mean(), _Few(1))
     match piece:
@@ -45,7 +45,7 @@ def around(piece: Any, starts: Float[np.ndarray, "3 d"], *, spare: bool = False)
 
 
 class _Given(cx.Init):
-    points: Float[Array, "3 columns"]
+    points: Float[np.ndarray, "3 columns"]
     n_clusters: int
 
     def seed(self, data: cx.Data, key: PRNGKeyArray) -> cx.Centers:

@@ -101,11 +101,11 @@ class _Trial:
         _require(others <= n * 10 * tol, f"{others} of {n} rows have other labels.")
 
     def compare_unless_random(
-        self, model: cx.Model, *expected: cx.Model, tol: float = 1e-6
+        self, model: cx.Model, expected: cx.Model | None = None, tol: float = 1e-6
     ) -> None:
         """Other rows or shapes may rightly give other random numbers."""
         if not self.is_random:
-            self.compare(model, *expected, tol=tol)  # type: ignore[misc]
+            self.compare(model, expected, tol)
 
 
 def _require(holds: Any, otherwise: str) -> None:

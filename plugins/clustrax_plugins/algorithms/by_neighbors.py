@@ -15,11 +15,8 @@ class ByNeighbors(cx.Estimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`. `y` is ignored."""
         super().fit(X, sample_weight=sample_weight)
-        self._warn_if_under(getattr(self, "n_clusters", None))
+        cx.warn_of_unused(self.n_clusters_, getattr(self, "n_clusters", None) or 0)
         return self
-
-    def _warn_if_under(self, asked: int | None) -> None:
-        cx.warn_of_unused(self.n_clusters_, asked or 0)
 
     def _keep(self, model: cx.Model) -> None:
         super()._keep(model)

@@ -86,7 +86,7 @@ class DensityPeaks(ByNeighbors):
         check_is_fitted(self)
         step = self._algorithm(self._rows, self.decision_graph_, n_clusters, min_density, min_delta)
         self._keep(cx.fit(step, self._rows, sample_weight=self._weights, dtype=self.density_.dtype))
-        self._warn_if_under(n_clusters)
+        cx.warn_of_unused(self.n_clusters_, n_clusters or 0)
         return self
 
     def _algorithm(

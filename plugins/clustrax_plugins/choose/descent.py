@@ -16,8 +16,6 @@ import clustrax as cx
 from clustrax_plugins.init.kmeans_pp import KMeansPP
 from clustrax_plugins.refine.lloyd import Lloyd
 
-_LLOYD = Lloyd()
-
 
 class Solution(NamedTuple):
     unexplained: float  # The SSE, as a share of that about the mean.
@@ -31,25 +29,28 @@ def slots_for(k: int) -> int:
 
 def descend(X: np.ndarray, ks: Collection[int], slots: int, seed: int) -> dict[int, Solution]:
     """A solution for each k. One program serves all that have these slots."""
+    lloyd = Lloyd()
     with cx.swept(X, slots, stepwise=False) as data:
         points = np.asarray(_seeds(KMeansPP(slots), data, np.uint32(seed)))
         active, found = np.arange(slots) < min(slots_for(max(ks)), len(X)), {}
-        points, mass, *_ = jax.device_get(_settled(data, points, active))
+        points, mass, *_ = jax.device_get(_settled(lloyd, data, points, active))
         for k in sorted(ks, reverse=True):
-            settled = _settled(data, *_merged(points, mass, k))
+            settled = _settled(lloyd, data, *_merged(points, mass, k))
             points, mass, unexplained, labels = jax.device_get(settled)
             found[k] = Solution(float(unexplained), labels[: len(X)])
     return found
 
 
 @cx.compiled
-def _seeds(init: KMeansPP, data: cx.Data, seed: Array) -> Float[Array, "slots d"]:
+def _seeds(init: KMeansPP, data: cx.Data, seed: cx.AnyArray) -> Float[Array, "slots d"]:
     return init.seed(data, jax.random.key(seed)).points
 
 
 @cx.compiled
-def _settled(data: cx.Data, points: Array, active: Array) -> tuple[Array, ...]:
-    fit = _LLOYD(data, cx.Fit.at(cx.Centers.at(points, active)), jax.random.key(0))
+def _settled(
+    lloyd: Lloyd, data: cx.Data, points: cx.AnyArray, active: cx.AnyArray
+) -> tuple[Array, ...]:
+    fit = lloyd(data, cx.Fit.at(cx.Centers.at(points, active)), jax.random.key(0))
     total = data.variance * data.columns * data.mass
     return fit.centers.points, fit.stats.mass, fit.cost / total, fit.labels  # type: ignore[return-value]
 

@@ -32,11 +32,8 @@ class Linkage(cx.Fusion):
     def __call__(self, data: cx.Data, fit: cx.Fit) -> cx.Graph:
         ends, k, labels = all_pairs(self, fit), len(fit.clusters), fit.counted_labels
 
-        def offsets(tile: cx.Tile, labels: Int[Array, " rows"]) -> Float[Array, "k d"]:
-            x = jnp.where(labels[:, None] >= 0, tile.x - data.origin, 0)
-            return tile.sum_by_label(x, labels.clip(0), k)
-
-        mass, sums = data.sum_by_label(1, labels, k), data.sweep(offsets, labels)
+        mass = data.sum_by_label(1, labels, k)
+        sums = data.sweep(lambda tile, own: tile.sum_labelled(tile.x - data.origin, own, k), labels)
         unit = cx.Most(jnp.full(k, data.space.frame.unit, data.dtype))
         gaps = _gaps(mass, sums, ends)
         edges = {

@@ -25,7 +25,8 @@ class TakesSparse(Seeded):
             return super().fit(X, sample_weight=sample_weight)
         rows, random = SparseRows(X), check_random_state(self.random_state)
         weights, unit = cx.as_weights(sample_weight, len(rows))
-        inits = [init for chain in self.compose(X, weights, random) for init in chain.ends[:1]]  # type: ignore[union-attr]
+        chains: Any = self.compose(X, weights, random)
+        inits = [chain.ends[0] for chain in chains]
         cx.settings.at_most_rows("n_clusters", self.n_clusters, len(rows))
         runs = (
             lloyd(rows, weights, seeds(init, rows, weights, random), self.max_iter, self.tol)

@@ -33,14 +33,14 @@ def seeds(
     if isinstance(init, RandomRows):
         with np.errstate(divide="ignore"):
             return rows.take(np.argsort(random.exponential(size=len(rows)) / weights)[:k])
-    trials, closest, chosen = KMeansPP(k).trials, np.full(len(rows), np.inf), []
+    trials, closest, chosen = KMeansPP(k).trials, np.full(len(rows), np.inf), np.empty(k, int)
     for i in range(k):
         masses = weights * closest if i and (weights * closest).any() else weights
         drawn = random.choice(len(rows), trials if i else 1, p=masses / masses.sum())
         squares = np.minimum(rows.squares(rows.take(drawn)), closest[:, None])
         best = np.einsum("n,nk->k", weights, squares).argmin()
-        closest, chosen = squares[:, best], [*chosen, drawn[best]]
-    return rows.take(np.array(chosen))
+        closest, chosen[i] = squares[:, best], drawn[best]
+    return rows.take(chosen)
 
 
 def lloyd(
