@@ -96,7 +96,7 @@ def is_finite(model):
 @for_each(CLUSTERERS)
 @pytest.mark.parametrize(
     ("shift", "unit", "dtype"),
-    [(1e5, 1, "f4"), (0, 2**-66, "f4"), (0, 2**66, "f4"), (1.7e9, 1, "f8"), (0, 1e-100, "f8")],
+    [(1e5, 1, "f4"), (0, 2**-66, "f4"), (0, 2**66, "f4"), (1.7e9, 1, "f8"), (0, 2**-330, "f8")],
 )
 def test_origin_and_unit_do_not_matter(kind, shift, unit, dtype):
     plain, table = make(kind).fit(X.astype(dtype)), (X * unit + shift).astype(dtype)

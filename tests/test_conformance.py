@@ -79,6 +79,11 @@ class CoolsByTile(Gibbs):
         return tile.distances * tile.weights.sum() / 100
 
 
+class CoolsBySpread(Gibbs):
+    def energy(self, tile):
+        return tile.distances * tile.x.std()
+
+
 class Smooths(Gibbs):
     def member(self, tile):
         return 0.9 * super().member(tile) + 0.1 / len(tile.distances)
@@ -125,7 +130,7 @@ BROKEN = {
     "zero weights": IgnoresWeights,
     "weights": OnlyMasks,
     "dtypes": Overflows,
-    "new rows": CoolsByTile,
+    "new rows": CoolsBySpread,
     "saving": Gibbs,
 }
 

@@ -45,6 +45,12 @@ def test_the_demo_draws_two_pictures_and_a_report(tmp_path, monkeypatch, capsys)
         ("improved_fcm", "wine", 1, "| wine, 3 | 2, 4, 13 | 3 |"),
         ("mcf_density_peaks", "moons", 1, "| moons | 2 / 2 | 1.00 |"),
         ("breathing_kmeans", "iris", 0, "/ 3 |"),
+        (
+            "hybrids",
+            "digits",
+            0,
+            "| 0.824 | MCFDensityPeaks 0.809, AgglomerativeClustering 0.777 |",
+        ),
     ],
 )
 def test_a_papers_example_prints_its_table(script, name, figures, expected, tmp_path):
@@ -52,6 +58,17 @@ def test_a_papers_example_prints_its_table(script, name, figures, expected, tmp_
     command = [sys.executable, ROOT / f"examples/{script}.py", *options]
     assert expected in subprocess.run(command, check=True, capture_output=True, text=True).stdout
     assert len(list(tmp_path.glob("*.png"))) == figures
+
+
+@pytest.mark.slow
+@pytest.mark.exhaustive
+def test_the_readmes_picture_is_drawn(tmp_path):
+    subprocess.run([sys.executable, ROOT / "examples/gallery.py", tmp_path / "a.png"], check=True)
+    with (
+        Image.open(tmp_path / "a.png") as new,
+        Image.open(ROOT / "docs/pictures/clusters.png") as old,
+    ):
+        assert new.size == old.size
 
 
 @pytest.mark.slow

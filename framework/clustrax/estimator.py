@@ -4,7 +4,6 @@ import contextlib
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from numbers import Number
 from typing import Any, ClassVar, Self
 
 import jax
@@ -16,7 +15,7 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import clustrax.inputs as inputs
@@ -68,9 +67,7 @@ class Estimator(ClusterMixin, BaseEstimator, ABC):
             raise TypeError(
                 "An estimator returns NumPy arrays: under jit or grad, use `clustrax.fit`."
             )
-        if isinstance(self.random_state, Number):
-            settings.count("random_state", self.random_state, at_least=0)
-        random = check_random_state(self.random_state)
+        random = settings.random_state(self.random_state)
         # Processes know only their own weights, and must compose the same algorithm.
         is_shared = isinstance(table, Sharded) and table.mesh.is_multi_process
         weights, _ = inputs.as_weights(None if is_shared else sample_weight, len(table))

@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from sklearn.utils import check_random_state
 
 
 def count(name: str, value: Any, *, at_least: int = 1) -> int:
@@ -67,6 +68,13 @@ def choice(name: str, value: Any, options: tuple) -> Any:
 def flag(name: str, value: Any) -> bool:
     """`value`, if it is True or False."""
     return bool(choice(name, value, (True, False)))
+
+
+def random_state(value: Any) -> np.random.RandomState:
+    """scikit-learn's generator for None, a seed, or a generator."""
+    if value is None or isinstance(value, np.random.RandomState):
+        return check_random_state(value)
+    return np.random.RandomState(count("random_state", value, at_least=0) % 2**32)
 
 
 def piece(name: str, value: Any, hook: type) -> Any:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 from sklearn.decomposition import PCA
 
@@ -13,7 +14,7 @@ from clustrax.inputs import as_table, check_finite
 from clustrax.plot.common import axes, colors, labels_of, model_of, sample
 
 _DOTS = 20_000
-_MOST_NAMED = 100
+_MOST_CIRCLED, _MOST_NAMED = 20, 100
 
 
 def clusters(
@@ -108,15 +109,19 @@ class _View(NamedTuple):
     def draw(self, ax: Axes, shades: Float[np.ndarray, "m 3"]) -> Axes:
         area = np.clip(20_000 / len(self.dots), 2.5, 25)
         ax.scatter(self.dots[:, 0], self.dots[:, 1], area, shades, linewidths=0, rasterized=True)
-        is_named = len(self.names) <= _MOST_NAMED
-        size = 10 if len(self.names) <= 20 else 7
-        rims, (x, y) = colors(len(self.names))[:-1].tolist(), self.centers.T
-        ax.scatter(x, y, 3 * size**2 if is_named else 8, "white", edgecolors=rims, alpha=0.9)
-        for name, center in zip(self.names, self.centers, strict=True) if is_named else ():
-            if np.isfinite(center).all():
-                ax.text(
-                    *center, name, size=size, ha="center", va="center_baseline", parse_math=False
-                )  # type: ignore[call-arg, arg-type]
+        k, (x, y) = len(self.names), self.centers.T
+        is_few = k <= _MOST_CIRCLED  # Among more, a disc would hide its cluster.
+        ax.scatter(
+            x, y, 300 if is_few else 8, "white", edgecolors=colors(k)[:-1].tolist(), alpha=0.9
+        )
+        style: dict = {"size": 10 if is_few else 7, "ha": "center", "va": "center_baseline"}
+        style |= {
+            "parse_math": False,
+            "path_effects": [withStroke(linewidth=2, foreground="white")],
+        }
+        for name, (x, y) in zip(self.names, self.centers, strict=True) if k <= _MOST_NAMED else ():
+            if np.isfinite(x + y):
+                ax.text(x, y, name, **style)
         ax.set_xlabel(self.titles[0], parse_math=False)
         ax.set_ylabel(self.titles[1], parse_math=False)
         return ax

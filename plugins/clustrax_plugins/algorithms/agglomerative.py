@@ -34,6 +34,9 @@ class AgglomerativeClustering(ByNeighbors):
     def compose(self, X: cx.Table, weights: np.ndarray, random: np.random.RandomState) -> cx.Step:
         cx.settings.choice("metric", self.metric, ("euclidean",))
         count = checked_count("n_clusters", self.n_clusters, X)
+        cx.settings.optional(
+            cx.settings.number, "distance_threshold", self.distance_threshold, at_least=0
+        )
         step = Hierarchy(self.linkage, count, self.distance_threshold)
         step.check_size(int(np.count_nonzero(weights)))
         return step

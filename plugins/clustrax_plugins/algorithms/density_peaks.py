@@ -176,7 +176,7 @@ class MCFDensityPeaks(ByNeighbors):
         if (peaks := checked_count("n_micro_clusters", self.n_micro_clusters, X)) is not None:
             steps = [TopPeaks(max(peaks, count or 1), density=Density("neighbors"), halo=None)]
         if self.noise is not None:
-            steps.append(MarkNoise(self.noise, self.label_noise))
+            steps.append(MarkNoise(self.noise, cx.settings.flag("label_noise", self.label_noise)))
         fuse = cx.Fuse(LiteralMCF() if is_literal else MCF(self.depth), count)
         return cx.Algorithm(transform=transforms, init=cx.Chain(*steps), fuse=fuse)
 

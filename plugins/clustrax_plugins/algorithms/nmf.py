@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Float
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 import clustrax as cx
@@ -61,7 +61,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Find H, and return W."""
         table = cx.as_table(X)
         rank = table.shape[1] if self.n_components is None else self.n_components
-        piece, seed = self._piece(rank), check_random_state(self.random_state).randint(2**31)
+        piece, seed = self._piece(rank), cx.settings.random_state(self.random_state).randint(2**31)
         with cx.swept(table, rank) as data:
             basis, start, iterations, status = piece.factors(data, jax.random.key(seed))
             codes, error = _encoded(data, basis, start)

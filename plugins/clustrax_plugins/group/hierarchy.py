@@ -42,9 +42,7 @@ class Hierarchy(cx.Step):
         settings = cx.settings
         self.method = settings.choice("linkage", method, METHODS)
         self.n_clusters = settings.optional(settings.count, "n_clusters", n_clusters)
-        self.threshold = settings.optional(
-            settings.number, "The distance threshold", threshold, at_least=0
-        )
+        self.threshold = settings.optional(settings.number, "threshold", threshold, at_least=0)
 
     def check_size(self, rows: int) -> None:
         """Refuse more rows than there is time or memory for."""

@@ -24,7 +24,7 @@ class MarkNoise(cx.Step):
 
     def __init__(self, factor: float = 3.0, label: bool = False) -> None:
         self.factor = cx.settings.number("The noise factor", factor, at_least=1)
-        self.label = cx.settings.flag("The label flag for noise", label)
+        self.label = cx.settings.flag("label", label)
 
     def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:
         assert fit is not None

@@ -3,7 +3,7 @@ from typing import Any, Self
 import numpy as np
 from jaxtyping import Float, Int
 from scipy.sparse import issparse
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 import clustrax as cx
@@ -23,7 +23,7 @@ class TakesSparse(Seeded):
         """Cluster the rows of `X`. `y` is ignored."""
         if not issparse(X := densified(X)):
             return super().fit(X, sample_weight=sample_weight)
-        rows, random = SparseRows(X), check_random_state(self.random_state)
+        rows, random = SparseRows(X), cx.settings.random_state(self.random_state)
         weights, unit = cx.as_weights(sample_weight, len(rows))
         chains: Any = self.compose(X, weights, random)
         inits = [chain.ends[0] for chain in chains]

@@ -2,7 +2,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 import clustrax as cx
 from clustrax_plugins.transform.distinct_rows import DistinctRows, Places
@@ -65,6 +65,9 @@ class NeighborGraph(cx.Index):
         k = _count(self, places.data.count)
         spacing, reach, flatness, mass = cx.spread(_measure, places.data, found, k, tile_rows=256)
         level = _level(places.data, spacing, flatness, mass)
+        is_heavy = _heavy(places.data.weights, k)
+        if cx.is_traced(is_heavy) or np.asarray(is_heavy).any():
+            found, reach = _cut_off(found, reach, is_heavy)
         return Neighborhood(places, *found, k, spacing, reach, flatness, level)
 
     def _count(self, n: Any, xp: Any) -> Any:
@@ -75,6 +78,24 @@ class NeighborGraph(cx.Index):
 @cx.compiled
 def _count(graph: NeighborGraph, n: Int[Array, ""]) -> Int[Array, ""]:
     return graph._count(n, jnp).astype(jnp.int32)
+
+
+@cx.compiled
+def _heavy(weights: Float[Array, " m"], k: Int[Array, ""]) -> Bool[Array, " m"]:
+    """Which places weigh as much as a whole neighborhood."""
+    return weights >= jnp.maximum(k, 5) * jnp.exp(jnp.log(weights).mean(where=weights > 0))
+
+
+@cx.compiled
+def _cut_off(
+    found: cx.neighbors.Found, reach: Float[Array, " m"], is_heavy: Bool[Array, " m"]
+) -> tuple[cx.neighbors.Found, Float[Array, " m"]]:
+    """A heavy place far from all others is a group of its own copies, and has no neighbors."""
+    rows, distances = found
+    least = jnp.where(distances < jnp.inf, cx.kernels.take(reach, rows), jnp.inf).min(1)
+    is_pile = is_heavy & (distances[:, 0] > 2 * least)
+    distances = jnp.where(is_pile[:, None], jnp.inf, distances)
+    return found._replace(distances=distances), jnp.where(is_pile, least, reach)
 
 
 def _measure(tile: cx.Tile, found: cx.neighbors.Found, k: Array) -> tuple[Array, ...]:
