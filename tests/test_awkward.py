@@ -26,6 +26,7 @@ import clustrax as cx
 import clustrax_plugins as p
 from reference import same_partition, squares
 
+pytestmark = pytest.mark.slow
 TRUTH = np.arange(200) % 4
 X = 20 + 60 * np.eye(4, 3)[TRUTH] + np.random.default_rng(0).normal(size=(200, 3))
 X = np.round(8 * X) / 8  # Exact in float32, and when shifted.
@@ -58,24 +59,13 @@ COUNTED = [kind for kind in CLUSTERERS if kind is not cx.DBSCAN]
 ALL = [*CLUSTERERS, cx.NMF]
 
 
-def pytest_generate_tests(metafunc):
-    kinds, thorough = metafunc.function.kinds
-    slow, rare = pytest.mark.slow, pytest.mark.exhaustive
-    marks = {kind: [slow] * (kind is not cx.KMeans or thorough is not None) for kind in kinds}
-    for kind in kinds if thorough is not None else ():
-        marks[kind] += [rare] * (kind not in thorough)
-    cases = [pytest.param(kind, marks=marks[kind]) for kind in kinds]
-    metafunc.parametrize("kind", cases, ids=lambda kind: kind.__name__)
-
-
 def for_each(kinds, *, usually_only=None):
     """A test that compiles programs of its own runs for the other kinds under `-m exhaustive`."""
-
-    def mark(test):
-        test.kinds = kinds, usually_only
-        return test
-
-    return mark
+    usual = kinds if usually_only is None else usually_only
+    cases = [
+        pytest.param(kind, marks=[pytest.mark.exhaustive] * (kind not in usual)) for kind in kinds
+    ]
+    return pytest.mark.parametrize("kind", cases, ids=lambda kind: kind.__name__)
 
 
 def make(kind, k=4, *, unit=1, **settings):
@@ -162,7 +152,7 @@ def test_any_container_gives_the_same_result_and_is_not_changed(kind, tmp_path):
         assert_array_equal(np.asarray(table, "f8"), frozen)
 
 
-@for_each([kind for kind in ALL if kind is not cx.KMeans])
+@for_each([kind for kind in ALL if kind not in (cx.KMeans, cx.MiniBatchKMeans)])
 def test_a_sparse_matrix_is_refused_with_its_dense_size(kind):
     with pytest.raises(TypeError, match=r"sparse.* 80\.0 GB"):
         make(kind).fit(scipy.sparse.csr_array((10**5, 10**5)))

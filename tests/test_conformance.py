@@ -47,8 +47,8 @@ def test_a_built_in_piece_conforms(piece):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("piece", PIECES, ids=name_of)
-def test_a_built_in_piece_keeps_the_rules_that_share_a_program(piece):
-    check_piece(piece, rules=["zero weights", "weights", "saving"])
+def test_a_built_in_piece_keeps_the_quick_rules(piece):
+    check_piece(piece, rules=["zero weights", "weights", "pulls", "moved", "saving"])
 
 
 class Gibbs(cx.Assign):
@@ -120,6 +120,22 @@ class OnlyMasks(IgnoresWeights):
         return jnp.sign(tile.weights)
 
 
+class MultipliesLabels(IgnoresWeights):
+    def stats(self, tile, pull):
+        return p.Mean().stats(tile, pull * jnp.ones_like(tile.distances))
+
+
+class CannotMove(IgnoresWeights):
+    def stats(self, tile, pull):
+        return tuple(p.Mean().stats(tile, pull))
+
+    def cost(self, centers, stats):
+        return stats[2].sum()
+
+    def apply(self, data, centers, stats, state):
+        return super().apply(data, centers, p.Moments(*stats), state)
+
+
 BROKEN = {
     "runs": DividesByZero,
     "jit": Branches,
@@ -130,9 +146,17 @@ BROKEN = {
     "zero weights": IgnoresWeights,
     "weights": OnlyMasks,
     "dtypes": Overflows,
+    "pulls": MultipliesLabels,
+    "moved": CannotMove,
     "new rows": CoolsBySpread,
     "saving": Gibbs,
 }
+
+
+@pytest.mark.slow
+def test_a_wrapper_names_the_statistics_that_it_lacks():
+    with pytest.raises(AssertionError, match=r"Penalized cannot work .* mass, error, moved"):
+        check_piece(p.Penalized(CannotMove()))
 
 
 @pytest.mark.slow

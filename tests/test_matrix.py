@@ -57,8 +57,14 @@ def covering():
         left -= options[best]
 
 
+def cases():
+    """The first cover over half of the pairs, and the rest run under `-m exhaustive`."""
+    for i, names in enumerate(covering()):
+        yield pytest.param(names, marks=[pytest.mark.exhaustive] * (i >= 18))
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("names", list(covering()), ids="-".join)
+@pytest.mark.parametrize("names", list(cases()), ids="-".join)
 def test_pieces_work_together(names):
     by_name = {type(piece).__name__: piece for each in HOOKS.values() for piece in each}
     pieces = {hook: by_name[name] for hook, name in zip(HOOKS, names, strict=True)}

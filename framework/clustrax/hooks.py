@@ -158,7 +158,11 @@ class Update(Piece):
 
     @abstractmethod
     def stats(self, tile: Tile, pull: Membership) -> PyTree:
-        """This tile's part of the statistics."""
+        """This tile's part of the statistics.
+
+        `pull` is each row's slot, or its pull on each slot, before `tile.weights`.
+        `tile.weighted(pull)` turns either into weights [k, rows].
+        """
 
     @abstractmethod
     def cost(self, centers: Centers, stats: PyTree) -> Float[Array, ""]:

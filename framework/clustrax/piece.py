@@ -31,6 +31,14 @@ class Piece(eqx.Module):
         """
         return None
 
+    def check_stats(self, stats: Any, *names: str) -> None:
+        """Refuse an Update's statistics unless they have these fields and methods."""
+        if missing := [name for name in names if not hasattr(stats, name)]:
+            raise TypeError(
+                f"{type(self).__name__} cannot work with the statistics {type(stats).__name__}: it"
+                f" needs {', '.join(missing)}, as those of Mean have. See docs/plugins.md."
+            )
+
     def arguments(self) -> Iterator[tuple[str | None, Any]]:
         """Those that build it, less any defaults. A name of None stands for a position."""
         for i, (name, about) in enumerate(

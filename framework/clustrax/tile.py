@@ -70,6 +70,14 @@ class Tile(NamedTuple):
         """`nearest`, with the next nearest slots and bounds on its lead over them."""
         return kernels.rank(self.rows, self._targets, self.data.layout.hardware, rivals)
 
+    def weighted(
+        self, pull: Int[Array, " rows"] | Float[Array, "k rows"]
+    ) -> Float[Array, "k rows"]:
+        """Each row's weight in each slot, from labels or from degrees."""
+        if pull.ndim == 1:
+            pull = pull == tiling.count(len(self.centers.points))[:, None]
+        return pull * self.weights
+
     def pick(self, rows: Int[Array, " m"]) -> "Tile":
         """These rows of the tile. Numbers past its end give rows of weight 0."""
         return self._replace(rows=self.rows.pick(rows), known=None)

@@ -25,6 +25,7 @@ def list_pieces() -> None:
     rows = [(_kind_of(piece), name, piece) for name, piece in registry.pieces.items()]
     for kind, name, piece in sorted(rows):
         summary = (piece.__doc__ or "").strip().partition("\n")[0]
+        summary = "" if summary.startswith(f"{name}(") else summary  # Python's own stand-in.
         table.add_row(*map(Text, (titles[kind], name, registry.owners[name], summary)))
     Console().print(table)
     for name, reason in registry.failures.items():

@@ -64,13 +64,8 @@ def fit(
         plan = roles.plan(table, wishes)
         rows = _Rows(table, plan.preparation)
     estimator, is_open = request.estimator()
-    if (
-        (k := getattr(estimator, "n_clusters", 1))
-        and not is_open
-        and isinstance(k, int)
-        and k > table.length
-    ):
-        raise ValueError(f"There are {table.length:,} rows, too few for {k:,} clusters.")
+    if (request.k or 0) > table.length:
+        raise ValueError(f"There are {table.length:,} rows, too few for {request.k:,} clusters.")
     from clustrax.cli.progress import progress_bar
 
     with progress_bar(), contextlib.redirect_stdout(sys.stderr):

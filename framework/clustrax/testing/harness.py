@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 import clustrax.api as cx
 
 K = 3
+SHIFT = 0.01  # In working coordinates.
 
 
 def table() -> Float[np.ndarray, "200 3"]:
@@ -44,6 +45,34 @@ def around(piece: Any, starts: Float[np.ndarray, "3 d"], *, spare: bool = False)
     return cx.Chain(init, hard, _Scored(piece))
 
 
+def updates(update: cx.Update, X: Float[np.ndarray, "n d"]) -> Float[np.ndarray, "4 k d"]:
+    """The next centers from labels, and from memberships of 0 and 1; then, after a shift, from
+    statistics that were carried along, and from those taken afresh."""
+    with cx.swept(X, K) as data:
+        return np.asarray(_updates(update, data))
+
+
+@cx.compiled
+def _updates(update: cx.Update, data: cx.Data) -> Float[Array, "4 k d"]:
+    start = cx.Fit.at(cx.Centers.at(data.take(jnp.arange(K))))
+    fit = cx.Iterate(_Hard(), _Mean(), _Few(1))(data, start, jax.random.key(0))
+    here, there = fit.centers, cx.Centers.at(fit.centers.points + SHIFT)
+    ones = jax.nn.one_hot(fit.labels, K, dtype=data.dtype)
+
+    def stats(centers: cx.Centers, pull: Any) -> PyTree:
+        return data.against(centers).sweep(lambda tile, own: update.stats(tile, own.T), pull)
+
+    def after(centers: cx.Centers, stats: PyTree) -> Array:
+        return update.apply(data, centers, stats, update.start(centers)[1])[0].points
+
+    hard = fit.labels if not update.objection(_Hard()) else ones
+    soft = ones if not update.objection(_Soft()) else hard
+    old, shift = stats(here, hard), there.points - here.points
+    carried = old.moved(shift) if hasattr(old, "moved") else old
+    pairs = (here, old), (here, stats(here, soft)), (there, carried), (there, stats(there, hard))
+    return jnp.stack([after(*pair) for pair in pairs])
+
+
 class _Given(cx.Init):
     points: Float[np.ndarray, "3 columns"]
     n_clusters: int
@@ -75,9 +104,7 @@ class _Sums(NamedTuple):
 class _Mean(cx.Update):
     def stats(self, tile: cx.Tile, pull: cx.Membership) -> _Sums:
         points, active, _ = tile.centers
-        if pull.ndim == 1:
-            pull = jax.nn.one_hot(pull, len(points), dtype=points.dtype, axis=0)
-        pull *= tile.weights
+        pull = tile.weighted(pull)
         offset = cx.kernels.matmul(pull, tile.x) - pull.sum(1)[:, None] * points
         return _Sums(
             pull.sum(1), offset, (pull * jnp.where(active[:, None], tile.distances, 0)).sum(1)

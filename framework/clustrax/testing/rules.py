@@ -213,6 +213,28 @@ def _dtypes(trial: _Trial) -> None:
     trial.compare_unless_random(model, tol=1e-3)
 
 
+def _pulls(trial: _Trial) -> None:
+    """An Update gives the same for labels as for memberships of 0 and 1.
+
+    `pull` is labels [rows] or degrees [k, rows]; tile.weighted(pull) takes either.
+    """
+    if isinstance(trial.piece, cx.Update):
+        hard, soft, _, _ = harness.updates(trial.piece, trial.X)
+        _require(np.allclose(hard, soft), "It moves the centers to other places.")
+
+
+def _moved(trial: _Trial) -> None:
+    """An Update's statistics still serve after the centers have moved, as in `partial_fit`.
+
+    If they are taken about the centers, give them a method moved(shift) that returns the same sums
+    about centers + shift. The sum of x - c, for one, loses mass * shift.
+    """
+    if isinstance(trial.piece, cx.Update):
+        _, _, carried, fresh = harness.updates(trial.piece, trial.X)
+        miss = abs(carried - fresh).max() / harness.SHIFT
+        _require(miss < 0.25, f"Its next centers are off by {miss:.2g} times the shift.")
+
+
 def _new_rows(trial: _Trial) -> None:
     """A new row's memberships do not depend on the rows that come with it.
 
@@ -250,6 +272,6 @@ RULES: dict[str, Callable[[_Trial], None]] = {
     rule.__name__.strip("_").replace("_", " "): rule
     for rule in (
         *(_runs, _jit, _vmap, _tiles, _sharding, _inactive_centers),
-        *(_zero_weights, _weights, _dtypes, _new_rows, _saving),
+        *(_zero_weights, _weights, _dtypes, _pulls, _moved, _new_rows, _saving),
     )
 }

@@ -1,3 +1,4 @@
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -5,14 +6,15 @@ from numpy.typing import DTypeLike
 
 import clustrax as cx
 from clustrax_plugins.algorithms.kmeans import lloyd
-from clustrax_plugins.algorithms.seeded import Seeded, Start
+from clustrax_plugins.algorithms.seeded import Start
 from clustrax_plugins.assign.nearest import Nearest
+from clustrax_plugins.sparse.estimator import TakesSparse
 from clustrax_plugins.stop.center_shift import CenterShift
 from clustrax_plugins.stop.max_iter import MaxIter
 from clustrax_plugins.update.mean import Mean
 
 
-class MiniBatchKMeans(Seeded):
+class MiniBatchKMeans(TakesSparse):
     """k-means from random batches of rows: faster than `KMeans`, at a slightly higher SSE.
 
     It has the parameters of scikit-learn's. Those not listed here are as for `KMeans`.
@@ -76,7 +78,7 @@ class MiniBatchKMeans(Seeded):
         cx.settings.flag("compute_labels", self.compute_labels)
         cx.settings.number("reassignment_ratio", self.reassignment_ratio, at_least=0)
         starts, size = self._starts(X, random), count("batch_size", self.batch_size)
-        stop: cx.Stop = MaxIter(count("max_iter", self.max_iter) * -(-len(X) // size))
+        stop: cx.Stop = MaxIter(count("max_iter", self.max_iter) * len(X) // min(size, len(X)))
         if cx.settings.number("tol", self.tol, at_least=0) > 0:
             stop |= CenterShift(self.tol)
         patience = cx.settings.optional(
@@ -84,6 +86,9 @@ class MiniBatchKMeans(Seeded):
         )
         loop = cx.MiniBatch(Nearest(), Mean(), stop, size, patience)
         rows = cx.settings.optional(count, "init_size", self.init_size) or 3 * size
+        if self.init_size is not None and rows < self.n_clusters:
+            message = f"init_size={rows} should be larger than n_clusters={self.n_clusters}."
+            warnings.warn(f"{message} Three times as many rows are used.", RuntimeWarning, 3)
         tries = cx.BestOf([cx.Chain(start, lloyd(max_iter=3)) for start in starts])
         seeding = cx.Restarts(tries, super().restarts())
         return [cx.Chain(cx.Sampled(seeding, max(rows, 3 * self.n_clusters)), loop)]
@@ -92,7 +97,8 @@ class MiniBatchKMeans(Seeded):
         """Cluster the rows of `X`. `y` is ignored."""
         super().fit(X, sample_weight=sample_weight)
         self.n_steps_ = self.model_.iterations
-        self.n_iter_ = -(-self.n_steps_ // -(-len(self.labels_) // self.batch_size))
+        n = len(self.labels_)
+        self.n_iter_ = -(-self.n_steps_ * min(self.batch_size, n) // n)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:

@@ -28,9 +28,12 @@ class BreatheIn(cx.Step):
         self.slots = cx.settings.count("slots", slots)
         self.depth = np.int32(cx.settings.count("depth", slots if depth is None else depth))
 
+    def objection(self, before: cx.Piece) -> str | None:
+        return "it needs the errors that a loop measures" if getattr(before, "needs", ()) else None
+
     def __call__(self, data: cx.Data, fit: cx.Fit | None, key: PRNGKeyArray) -> cx.Fit:
-        if fit is None or not hasattr(fit.stats, "error"):
-            raise ValueError("BreatheIn needs each cluster's error: put `Lloyd` before it.")
+        assert fit is not None
+        self.check_stats(fit.stats, "error")
         (points, active, _), error = fit.centers, fit.stats.error
         places = jnp.arange(self.slots)
         worst = cx.kernels.take(jnp.argsort(jnp.where(active, -error, jnp.inf)), places)

@@ -25,12 +25,12 @@ class TakesSparse(Seeded):
             return super().fit(X, sample_weight=sample_weight)
         rows, random = SparseRows(X), cx.settings.random_state(self.random_state)
         weights, unit = cx.as_weights(sample_weight, len(rows))
-        chains: Any = self.compose(X, weights, random)
-        inits = [chain.ends[0] for chain in chains]
+        self.compose(X, weights, np.random.RandomState(0))  # Checks the parameters.
+        inits: Any = self._starts(X, random) * Seeded.restarts(self)
         cx.settings.at_most_rows("n_clusters", self.n_clusters, len(rows))
         runs = (
             lloyd(rows, weights, seeds(init, rows, weights, random), self.max_iter, self.tol)
-            for init in inits * self.restarts()
+            for init in inits
         )
         cost, centers, labels, iterations, status = min(runs, key=lambda run: run.cost)
         cx.check_columns(self, X, X, reset=True)

@@ -43,6 +43,8 @@ class Gradient(Wrapper):
     def apply(
         self, data: cx.Data, centers: cx.Centers, stats: Moments, state: PyTree
     ) -> tuple[cx.Centers, PyTree]:
+        self.check_stats(stats, "moved")
+
         def loss(points: Float[Array, "k d"]) -> Float[Array, ""]:
             return self.cost(centers, stats.moved(points - centers.points)) / data.mass
 

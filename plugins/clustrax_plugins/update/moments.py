@@ -32,7 +32,7 @@ class Moments(NamedTuple):
         errors = cx.kernels.dot(offsets, offsets)
         if isinstance(offsets, tuple) and tile.data.layout.rows <= _TINY and len(points) <= 16:
             values = jnp.stack([jnp.ones_like(errors), errors, *offsets])
-            pulls = jnp.where(labels == jnp.arange(len(points))[:, None], tile.weights, 0)
+            pulls = tile.weighted(labels)
             sums = total(values.T) if len(offsets) <= 4 else cx.kernels.matmul(pulls, values.T)
             return cls(sums[:, 0], sums[:, 2:], sums[:, 1])
         offset = cx.kernels.as_matrix(jax.tree.map(total, offsets))
@@ -41,7 +41,7 @@ class Moments(NamedTuple):
     @classmethod
     def of_pulls(cls, tile: cx.Tile, pulls: Float[Array, "k rows"]) -> "Moments":
         points, active, scale = tile.centers
-        pulls = pulls * tile.weights
+        pulls = tile.weighted(pulls)
         mass = pulls.sum(1)
         # About no other origin: this way a mean is as fine as the rows around it.
         offset = cx.kernels.matmul(pulls, tile.x) - mass[:, None] * points

@@ -56,6 +56,7 @@ class Penalized(Wrapper):
     def apply(
         self, data: cx.Data, centers: cx.Centers, stats: Moments, state: _State
     ) -> tuple[cx.Centers, _State]:
+        self.check_stats(stats, "mass", "error", "moved")
         new, inner = self.inner.apply(data, centers, stats, state.inner)
         active, limits = centers.active, jnp.finfo(data.dtype)
         error = stats.moved(jnp.where(active[:, None], new.points - centers.points, 0)).error
