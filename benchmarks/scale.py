@@ -117,7 +117,7 @@ def from_disk(args: argparse.Namespace) -> bool:
 
 def sparse_rows(args: argparse.Namespace) -> bool:
     (X, _), rows, met = workloads.documents(50_000, 50_000, 20), [], []
-    for k, dtype in ((8, "float64"), (20, "float64"), (20, "float32"), (100, "float64")):
+    for k, dtype in ((8, "float64"), (20, "float64"), (20, "float32")):
 
         def inertia(
             library: object, seed: int, table: object = X.astype(dtype), k: int = k

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 import clustrax as cx
 from clustrax_plugins.init.given import Given
@@ -37,9 +37,9 @@ def seeds(
     for i in range(k):
         masses = weights * closest if i and (weights * closest).any() else weights
         drawn = random.choice(len(rows), trials if i else 1, p=masses / masses.sum())
-        squares = np.minimum(rows.squares(rows.take(drawn)), closest[:, None])
-        best = np.einsum("n,nk->k", weights, squares).argmin()
-        closest, chosen[i] = squares[:, best], drawn[best]
+        squares = np.minimum(list(map(rows.squares_to_row, drawn)), closest)
+        best = np.einsum("kn,n", squares, weights).argmin()
+        closest, chosen[i] = squares[best], drawn[best]
     return rows.take(chosen)
 
 
@@ -54,21 +54,41 @@ def lloyd(
     for iterations in range(1, max_iter + 1):
         own = _refilled(labels, squares * (weights > 0), weights, k)
         moved = np.flatnonzero((own != before) & (weights > 0))
-        left = moved[before[moved] >= 0]
-        signed = np.r_[weights[moved], -weights[left]]
-        sums += rows.sums(np.r_[moved, left], np.r_[own[moved], before[left]], signed, k)
         if not len(moved):
             return Run(
                 float((weights * squares).sum()), centers, labels, iterations, cx.Status.CONVERGED
             )
+        left = moved[before[moved] >= 0]
+        signed = np.r_[weights[moved], -weights[left]]
+        rows.add_to(sums, np.r_[moved, left], np.r_[own[moved], before[left]], signed)
         sizes, old, before = np.bincount(own, weights, k)[:, None], centers, own
         centers = np.divide(sums, sizes, out=old.copy(), where=sizes > 0)
-        labels, squares = rows.nearest(centers)
         old -= centers
+        labels, squares = _nearest_again(rows, centers, old.any(1), labels, squares)
         if is_settled := np.einsum("kd,kd", old, old) <= tol * variance:
             break
     status = cx.Status.CONVERGED if is_settled else cx.Status.CUT_OFF
     return Run(float((weights * squares).sum()), centers, labels, iterations, status)
+
+
+def _nearest_again(
+    rows: SparseRows,
+    centers: Float[np.ndarray, "k d"],
+    has_moved: Bool[np.ndarray, " k"],
+    labels: Int[np.ndarray, " n"],
+    squares: Float[np.ndarray, " n"],
+) -> tuple[Int[np.ndarray, " n"], Float[np.ndarray, " n"]]:
+    """No center that stood still is nearer than a row's own was, so most rows need not meet it."""
+    if not 0 < has_moved.mean() <= 0.7:
+        return rows.nearest(centers)
+    found, new = rows.nearest(centers[has_moved])
+    is_nearer = new < squares
+    unsure = np.flatnonzero(has_moved[labels] & ~is_nearer)
+    labels = np.where(is_nearer, np.flatnonzero(has_moved)[found], labels).astype(np.int32)
+    squares = np.where(is_nearer, new, squares)
+    if len(unsure):
+        labels[unsure], squares[unsure] = SparseRows(rows.matrix[unsure]).nearest(centers)
+    return labels, squares
 
 
 def _refilled(

@@ -1,5 +1,6 @@
 """Distances from the rows of a sparse matrix."""
 
+import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,6 +14,7 @@ import clustrax as cx
 
 _SMALL = 2**22  # Values. A dense copy of this size is faster, and gives the dense result.
 _BLOCK = 2**21  # Distances that a thread holds at a time.
+_RUN = 2**13  # Rows that a thread adds up at a time.
 
 
 def densified(X: Any) -> Any:
@@ -36,7 +38,8 @@ class SparseRows:
             row = np.searchsorted(matrix.indptr, is_finite.argmin(), "right") - 1
             cx.check_finite(matrix[[row]].toarray(), first=row)
         with np.errstate(over="ignore", under="ignore"):
-            self.norms = matrix.power(2) @ np.ones(matrix.shape[1])
+            squares = sparse.csr_array((matrix.data**2, matrix.indices, matrix.indptr), X.shape)
+            self.norms = squares @ np.ones(matrix.shape[1])
         if matrix.data.any() and not 1e-290 < self.norms.max() < 1e290:
             raise ValueError("The values of X are too large or too small to square. Rescale it.")
 
@@ -50,6 +53,16 @@ class SparseRows:
         cx.check_memory(16 * len(self) * len(points), "The result", "Ask for fewer rows at a time.")
         return np.concatenate(self._map(lambda squares: squares, points))
 
+    def squares_to_row(self, row: int) -> Float[np.ndarray, " n"]:
+        """Only the columns that this row has are read."""
+        own = slice(*self.matrix.indptr[row : row + 2])
+        products = self._by_column[:, self.matrix.indices[own]] @ self.matrix.data[own]
+        return np.maximum(self.norms - 2 * products + self.norms[row], 0)
+
+    @functools.cached_property
+    def _by_column(self) -> sparse.csc_array:
+        return self.matrix.tocsc()
+
     def nearest(
         self, points: Float[np.ndarray, "k d"]
     ) -> tuple[Int[np.ndarray, " n"], Float[np.ndarray, " n"]]:
@@ -62,16 +75,29 @@ class SparseRows:
         labels, squares = map(np.concatenate, zip(*self._map(of, points), strict=True))
         return labels, squares
 
-    def sums(
+    def add_to(
         self,
+        sums: Float[np.ndarray, "k d"],
         rows: Int[np.ndarray, " m"],
         labels: Int[np.ndarray, " m"],
-        weights: np.ndarray,
-        k: int,
-    ) -> Float[np.ndarray, "k d"]:
-        """For each label, the weighted sum of these rows."""
-        members = sparse.csr_array((weights, (labels, rows)), shape=(k, len(self)))
-        return (members @ self.matrix).toarray()
+        weights: Float[np.ndarray, " m"],
+    ) -> None:
+        """Add these rows, weighted, to their labels' sums."""
+        order = np.argsort(labels, kind="stable")
+
+        def of(picks: np.ndarray) -> tuple[int, np.ndarray]:
+            # A label's rows, end to end, are one row with repeated columns, which add up.
+            part = self.matrix[rows[picks]]
+            if (weights[picks] != 1).any():
+                part.data *= np.repeat(weights[picks], np.diff(part.indptr))
+            own = labels[picks]
+            starts = part.indptr[np.searchsorted(own, np.arange(own[0], own[-1] + 2))]
+            shape = len(starts) - 1, part.shape[1]
+            return own[0], sparse.csr_array((part.data, part.indices, starts), shape).toarray()
+
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            for first, part in pool.map(of, np.array_split(order, -(-len(rows) // _RUN))):
+                sums[first : first + len(part)] += part
 
     def _map(self, fn: Callable[[np.ndarray], Any], points: np.ndarray) -> list:
         doubled = np.multiply(points.T, -2, dtype=np.float64, order="C")
