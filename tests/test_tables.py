@@ -208,6 +208,12 @@ def test_each_kind_of_column_gets_its_treatment(name, values, kind, reason, prep
     assert prepare(text([("y", name), *rows]))[1].roles[1][1:3] == (kind, reason)
 
 
+def test_row_numbers_are_left_out_of_a_tiny_file_and_of_a_sample_that_pandas_wrote(prepare):
+    for name, numbers in (("x", range(1, 7)), ("", [812, 44, 390, 7, 655, 128])):
+        rows = zip(numbers, [3, 1, 4, 1, 5, 9], [2, 7, 1, 8, 2, 8], strict=True)
+        assert prepare(text([(name, "a", "b"), *rows]))[1].roles[0].reason == "an identifier"
+
+
 def test_times_count_in_days_whatever_their_unit(prepare, tmp_path):
     days = pl.Series([datetime.timedelta(days) for days in (1, 2.5, 4)])
     for unit in ("ms", "ns"):

@@ -14,6 +14,8 @@ from jaxtyping import Bool, Float
 from clustrax.tables import cells
 from clustrax.tables.sheet import Sheet
 
+_NONE_ODD = pl.DataFrame(schema={"text": pl.String, "row": pl.UInt32, "count": pl.UInt32})
+
 
 class Read(NamedTuple):
     """A column of a part of a sheet."""
@@ -135,6 +137,8 @@ class Preparation:
 
 
 def _odd(column: pl.Series, is_unread: pl.Series) -> pl.DataFrame:
+    if not is_unread.any():
+        return _NONE_ODD
     text = cells.tidy(column.filter(is_unread))
     odd = pl.DataFrame({"text": text, "row": is_unread.arg_true()}).filter(~cells.is_missing(text))
     return odd.group_by("text", maintain_order=True).agg(pl.col("row").first(), count=pl.len())

@@ -104,15 +104,15 @@ def _not_a_quantity(column: pl.Series, values: np.ndarray) -> str | None:
     # Measurements in this range would have this many ties; numbers that are dealt out have none.
     ties = n * (n - 1) / 2 / (high - low + 1)
     is_dealt = ties > 6 and n - distinct <= min(0.01 * n, ties / 50)
-    return (
-        "an identifier"
-        if is_dealt or (_MAYBE_KEY.fullmatch(name) and distinct > (0.9 if high > 1e4 else 0.99) * n)
-        else None
-    )
+    counts_rows = n > 4 and low in (0, 1) and (np.diff(values) == 1).all()
+    is_named = _MAYBE_KEY.fullmatch(name) and distinct > (0.9 if high > 1e4 else 0.99) * n
+    return "an identifier" if is_dealt or counts_rows or is_named else None
 
 
 def _levels(column: pl.Series) -> tuple[pl.Series, np.ndarray]:
     """The values that are not missing, the commonest first, and their counts."""
+    if column.null_count() == len(column):
+        return pl.Series(dtype=pl.String), np.zeros(0, np.int64)
     counts = column.cast(pl.String).alias("level").value_counts()
     counts = counts.with_columns(as_levels(counts["level"])).group_by("level").sum()
     is_level = ~cells.is_missing(level := counts["level"])

@@ -8,6 +8,7 @@ from clustrax.tables import cells
 from clustrax.tables.sheet import Sheet
 
 _ENOUGH = 200  # Cells with a point or comma to look at in a column.
+_ONLY_POINT = r"^ *-?(0\.\d+|\d+\.(\d\d?|\d{4,}))$"
 
 
 def of(
@@ -20,6 +21,9 @@ def of(
     marks: dict[str, str] = {}
     open_: dict[str, str] = {}  # A cell of each column that reads both ways.
     for column in frame.select(pl.col(pl.String)):
+        if not given and _is_plain(column.head(_ENOUGH)):
+            marks[column.name] = "."
+            continue
         marked = _marked(column)
         as_point, as_comma = (cells.numbers(marked, mark).is_not_null() for mark in ".,")
         if 2 * (as_point | as_comma).sum() <= len(marked):
@@ -43,6 +47,12 @@ def of(
             )
         marks[name] = mark
     return marks
+
+
+def _is_plain(head: pl.Series) -> bool:
+    """The usual case, told quickly: all are numbers, and some point parts no thousands."""
+    is_numeric = head.cast(pl.Float64, strict=False).null_count() == head.null_count()
+    return is_numeric and head.str.contains(_ONLY_POINT).any()
 
 
 def _marked(column: pl.Series) -> pl.Series:

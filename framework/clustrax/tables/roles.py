@@ -11,7 +11,7 @@ import polars as pl
 
 from clustrax.tables import cells, marks
 from clustrax.tables.columns import Number, Preparation, locate
-from clustrax.tables.grid import shortened
+from clustrax.tables.grid import shortened, unnamed
 from clustrax.tables.kinds import FEW, Role, role_of, words
 from clustrax.tables.sheet import Sheet
 
@@ -72,11 +72,15 @@ def plan(sheet: Sheet, wishes: Wishes) -> Plan:
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         roles = list(pool.map(role, frame.get_columns(), is_wanted))
     notes = []
-    if len(roles) > 2 and names[0] not in forced and _has_lone_serial(frame, roles):
-        if sheet.has_header:
-            notes.append(f"If {names[0]!r} is an identifier, leave it out: --drop 1")
-        else:
+    if len(roles) > 2 and names[0] not in forced and roles[0].kind == "number":
+        is_unnamed = names[0] == unnamed(0)
+        is_index = (
+            is_unnamed and sheet.has_header and names[1] != unnamed(1)
+        )  # As pandas writes it.
+        if is_index or (is_unnamed and _has_lone_serial(frame, roles)):
             roles[0] = Role(names[0], "left out", "an identifier", "--keep")
+        elif _has_lone_serial(frame, roles):
+            notes.append(f"If {names[0]!r} is an identifier, leave it out: --drop 1")
     if not (columns := tuple(role.column for role in roles if role.column)):
         reasons = "; ".join(f"{shortened(role.name)!r}: {role.reason}" for role in roles[:4])
         raise ValueError(f"No column is left to cluster ({reasons}). See --keep and --separator.")

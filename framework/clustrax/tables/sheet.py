@@ -2,6 +2,7 @@
 
 import dataclasses
 import datetime
+import functools
 import itertools
 import lzma
 import os
@@ -46,7 +47,7 @@ class Sheet:
     def of(cls, frame: pl.DataFrame, form: str, **details: Any) -> "Sheet":
         return cls(frame.slice, len(frame), form, **details)
 
-    @property
+    @functools.cached_property
     def schema(self) -> pl.Schema:
         return self.rows(0, 1).schema
 
