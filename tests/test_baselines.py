@@ -87,5 +87,5 @@ def test_a_fit_of_all_noise_is_not_the_best():
 
 
 def test_a_step_on_the_host_says_so_under_jit():
-    with pytest.raises(TypeError, match="DenseComponents runs scipy on the host"):
+    with pytest.raises(TypeError, match="DenseComponents runs on the host"):
         jax.jit(lambda X: cx.fit(DenseComponents(), X).labels)(X)

@@ -97,7 +97,7 @@ def test_a_table_that_float32_cannot_resolve_is_redone():
 
 
 def test_a_bad_batch_is_refused():
-    with pytest.raises(ValueError, match=r"Prefix\(5\) needs as many centers"):
+    with pytest.raises(ValueError, match="it needs 5 centers, and gets 4"):
         cx.Chain(KMeansPP(4), Prefix(5))
     for algorithms, table, kind, words in [
         ([RANDOM, cx.Chain(RandomRows(5), Lloyd())], X, ValueError, "Prefix"),

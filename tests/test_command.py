@@ -50,6 +50,7 @@ def write_hostile():
     )
 
 
+@pytest.mark.slow
 def test_a_file_alone_gives_explained_clusters_numbered_by_size():
     printed = " ".join(run("fit in.csv --out out.csv").output.split())
     assert "customer_id left out, an identifier --keep" in printed
@@ -88,6 +89,7 @@ def test_predict_matches_names_and_reports_what_is_new_or_missing():
     assert b"Zo" not in Path("model.cx").read_bytes()
 
 
+@pytest.mark.slow
 def test_predict_reads_an_ambiguous_mark_at_the_size_it_was_fitted_to():
     rows = [
         [f"{3 * group + 1},{100 + i}", *ROWS[i][6:8], f"{group}", f"{i % 2}"]

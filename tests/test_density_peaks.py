@@ -73,7 +73,7 @@ def test_the_plot_shows_every_row_and_names_the_centers():
     assert_array_equal(ax.lines[0].get_xydata(), np.c_[model.density_, model.delta_])
     assert {int(text.get_text()) for text in ax.texts} == set(model.center_indices_)
     with pytest.raises(TypeError, match="needs a fitted DensityPeaks"):
-        cx.plot.decision_graph(cx.DensityPeaks())
+        cx.plot.decision_graph(model.labels_)
 
 
 @pytest.mark.slow

@@ -58,6 +58,7 @@ def test_fit_and_predict_under_jit():
 @pytest.mark.parametrize(
     ("dtype", "wrap"), [("f4", lambda f: f), ("f8", jax.jit)], ids=["vmap", "jit of vmap"]
 )
+@pytest.mark.slow
 def test_vmap_over_keys(dtype, wrap):
     table, _ = blobs(1000, 3, 6, spread=1, dtype=dtype)  # Enough rows for the tuned step.
     algorithm, keys = kmeans(RandomRows(6)), jax.random.split(jax.random.key(0), 3)
@@ -328,7 +329,7 @@ def test_a_piece_cannot_widen_the_dtype():
         (lambda: Lloyd(), "put an Init before it"),
         (lambda: NoChange() | 100, "unsupported operand"),
         (lambda: cx.Chain(), "At least one step"),
-        (lambda: cx.Chain(KMeansPP(2), cx.Fuse(Centroid())), "Fuse cannot work with KMeansPP"),
+        (lambda: cx.Chain(KMeansPP(2), cx.Fuse(Centroid())), "Centroid cannot work with KMeansPP"),
         (lambda: cx.Improve(Lloyd()), "Improve needs clusters"),
         (lambda: kmeans(kmeans(KMeansPP(2), transform=Standardize())), "outermost"),
         (lambda: cx.BestOf([kmeans(KMeansPP(2)), kmeans(KMeansPP(3))]), "2 slots .* 3 slots"),

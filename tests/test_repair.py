@@ -83,6 +83,7 @@ def test_penalty_k_means_follows_numpy(mode):
 
 
 @pytest.mark.parametrize("kind", [cx.PenaltyKMeans, cx.BreathingKMeans])
+@pytest.mark.slow
 def test_a_repair_never_ends_worse_than_k_means(kind):
     X, _ = blobs(450, 2, 30, spread=3)
     ours, plain = (

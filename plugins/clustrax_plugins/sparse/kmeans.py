@@ -64,7 +64,9 @@ def lloyd(
         sizes, old, before = np.bincount(own, weights, k)[:, None], centers, own
         centers = np.divide(sums, sizes, out=old.copy(), where=sizes > 0)
         old -= centers
-        labels, squares = _nearest_again(rows, centers, old.any(1), labels, squares)
+        labels, squares = _nearest_again(
+            rows, centers, np.count_nonzero(old, 1) > 0, labels, squares
+        )
         if is_settled := np.einsum("kd,kd", old, old) <= tol * variance:
             break
     status = cx.Status.CONVERGED if is_settled else cx.Status.CUT_OFF
