@@ -57,11 +57,12 @@ DENSITY = [cx.DBSCAN, cx.DensityPeaks, cx.MCFDensityPeaks]
 CLUSTERERS = [*CENTERS, *DENSITY, cx.AgglomerativeClustering]
 COUNTED = [kind for kind in CLUSTERERS if kind is not cx.DBSCAN]
 ALL = [*CLUSTERERS, cx.NMF]
+VARIANTS = {cx.PenaltyKMeans, cx.KHarmonicMeans, cx.RivalSuppressedFCM}  # Slow to compile.
 
 
 def for_each(kinds, *, usually_only=None):
     """A test that compiles programs of its own runs for the other kinds under `-m exhaustive`."""
-    usual = kinds if usually_only is None else usually_only
+    usual = set(kinds) - VARIANTS if usually_only is None else usually_only
     cases = [
         pytest.param(kind, marks=[pytest.mark.exhaustive] * (kind not in usual)) for kind in kinds
     ]

@@ -71,7 +71,7 @@ class Branches(Gibbs):
 
 class CallsNumPy(Gibbs):
     def energy(self, tile):
-        return jax.pure_callback(np.abs, tile.distances, tile.distances)
+        return tile.distances + jax.pure_callback(np.zeros_like, tile.nearest, tile.nearest)
 
 
 class CoolsByTile(Gibbs):

@@ -17,8 +17,9 @@ from pieces import FirstRows
 from reference import blobs, same_partition
 
 pytestmark = pytest.mark.slow
-# These share all but their composition with an estimator that is always checked.
+# These share their base with KMeans or DBSCAN, which are always checked.
 VARIANTS = [cx.BreathingKMeans, cx.KHarmonicMeans, cx.PenaltyKMeans, cx.RivalSuppressedFCM]
+VARIANTS += [cx.FuzzyCMeans, cx.MCFDensityPeaks]
 VARIANTS += [cx.MiniBatchKMeans, cx.OverlappingKMeans, cx.DensityPeaks, cx.AgglomerativeClustering]
 
 
@@ -26,9 +27,7 @@ VARIANTS += [cx.MiniBatchKMeans, cx.OverlappingKMeans, cx.DensityPeaks, cx.Agglo
 @pytest.mark.parametrize(
     "kind",
     [
-        cx.FuzzyCMeans,
         cx.DBSCAN,
-        cx.MCFDensityPeaks,
         *(pytest.param(kind, marks=pytest.mark.exhaustive) for kind in VARIANTS),
     ],
 )
@@ -65,6 +64,7 @@ HYBRIDS = {
 
 
 @pytest.mark.parametrize("name", HYBRIDS)
+@pytest.mark.exhaustive
 def test_hybrids_batch_over_a_setting_with_weights_and_unused_slots(name):
     table, truth = blobs(300, 4, 3, dtype="f4")
     weights = np.arange(len(table)) % 5 + 0.5

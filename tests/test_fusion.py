@@ -78,6 +78,7 @@ def test_noise_is_labelled_on_request():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 2, 3, 5, 9, 100])
+@pytest.mark.exhaustive
 def test_any_count_can_be_asked_for(count):
     X, truth = blobs(1000, 2, 5, spread=0)
     X[:, 0] += np.array([0, 20, 50, 90, 140])[truth]
@@ -165,6 +166,7 @@ def test_nmf_can_come_first():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", shapes.KINDS)
+@pytest.mark.exhaustive
 def test_generated_shapes_are_found(kind):
     scores = []
     for d, seed in itertools.product((2, 5), range(3)):

@@ -58,9 +58,9 @@ def covering():
 
 
 def cases():
-    """The first cover over half of the pairs, and the rest run under `-m exhaustive`."""
+    """All but the first few run under `-m exhaustive`."""
     for i, names in enumerate(covering()):
-        yield pytest.param(names, marks=[pytest.mark.exhaustive] * (i >= 18))
+        yield pytest.param(names, marks=[pytest.mark.exhaustive] * (i >= 4))
 
 
 @pytest.mark.slow

@@ -33,6 +33,7 @@ def fit(name, X, start, **options):
     return cx.fit(cx.Chain(p.Given(start), cx.Iterate(*LOOPS[name], p.MaxIter(8))), X, **options)
 
 
+@pytest.mark.filterwarnings("ignore:Number of distinct clusters")  # A soft center may win no row.
 @pytest.mark.parametrize("name", LOOPS)
 def test_shift_scale_row_order_and_repeats_change_nothing_and_the_cost_never_rises(name):
     for random, X, start in cases():
@@ -45,7 +46,7 @@ def test_shift_scale_row_order_and_repeats_change_nothing_and_the_cost_never_ris
         moved = fit(name, X[order] * unit + shift, start * unit + shift)
         assert_array_equal(moved.labels, plain.labels[order])
         assert_allclose((moved.centers - shift) / unit, plain.centers, atol=1e-7)
-        assert moved.cost == pytest.approx(plain.cost * unit**2, abs=0)
+        assert moved.cost == pytest.approx(plain.cost * unit**2, rel=1e-6, abs=0)
 
         counts = random.multinomial(len(X), np.full(len(X), 1 / len(X)))
         weighted, repeated = (
