@@ -287,6 +287,22 @@ class Data(eqx.Module):
 
         return self.across(over_tiles, memo, *per_row, combine=combine)
 
+    def revise(
+        self, fn: Callable[[Tile, kernels.Window], tuple[PyTree, kernels.Window]], memo: PyTree
+    ) -> tuple[PyTree, PyTree]:
+        """`scan` for a memo of which little changes: long tiles get a window onto it, no copy."""
+
+        def over_stripes(part: Data, memo: PyTree) -> tuple[PyTree, PyTree]:
+            size, tiles = part._tiling(part.layout.stripe)
+
+            def visit(i: Array, memo: PyTree) -> tuple[PyTree, PyTree]:
+                partial, window = fn(part._tile(i, size), kernels.Window(memo, i * size, size))
+                return partial, window.arrays
+
+            return tiling.accumulate(visit, memo, tiles, "sum")
+
+        return self.across(over_stripes, memo)
+
     def across(
         self,
         fn: Callable[..., tuple[PyTree, PyTree]],

@@ -21,21 +21,35 @@ def fold(
     """The partial results combined, and the memo, updated in place."""
     if shares == 1:
         return visit(jnp.int32(0), memo)
-    once = jax.jit(visit)
 
-    def body(carry: tuple, i: Array) -> tuple[tuple, None]:
-        totals, memo, own = carry
-        partial, own = once(i, own)
-        pairs = zip(totals, jax.tree.leaves(partial), strict=True)
-        totals, memo = [total.add(p, combine) for total, p in pairs], put(memo, own, i)
+    def in_place(i: Array, carry: tuple) -> tuple[PyTree, tuple]:
+        partial, own = visit(i, carry[1])
+        memo = put(carry[0], own, i)
         # The next share is read after this one is written, or XLA would copy the whole memo.
-        return (totals, memo, share(memo, i + 1, shares)), None
+        return partial, (memo, share(memo, i + 1, shares))
 
     first = share(memo, jnp.int32(0), shares)
-    shapes, structure = jax.tree.flatten(once.eval_shape(jnp.int32(0), first)[0])
+    total, (memo, _) = accumulate(in_place, (memo, first), shares, combine)
+    return total, memo
+
+
+def accumulate(
+    visit: Visit, carry: PyTree, shares: int, combine: kernels.Combine
+) -> tuple[PyTree, PyTree]:
+    """`fold`, in which each share gets and returns all of `carry`."""
+    if shares == 1:
+        return visit(jnp.int32(0), carry)
+    once = jax.jit(visit)
+
+    def body(state: tuple, i: Array) -> tuple[tuple, None]:
+        partial, carry = once(i, state[1])
+        pairs = zip(state[0], jax.tree.leaves(partial), strict=True)
+        return ([total.add(p, combine) for total, p in pairs], carry), None
+
+    shapes, structure = jax.tree.flatten(once.eval_shape(jnp.int32(0), carry)[0])
     start = [kernels.Total.start(shape, combine) for shape in shapes]
-    (totals, memo, _), _ = lax.scan(body, (start, memo, first), count(shares))
-    return jax.tree.unflatten(structure, [total.value for total in totals]), memo
+    (totals, carry), _ = lax.scan(body, (start, carry), count(shares))
+    return jax.tree.unflatten(structure, [total.value for total in totals]), carry
 
 
 def join(fn: Callable[[Int[Array, ""]], PyTree], shares: int) -> PyTree:

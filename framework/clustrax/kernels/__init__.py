@@ -10,10 +10,11 @@ from clustrax.kernels.distances import (
     squared_distances,
     squares_about,
 )
+from clustrax.kernels.fusing import fused
 from clustrax.kernels.groups import first_equal, hashes, inverse, roots
 from clustrax.kernels.hardware import ACCELERATOR, CPU, NARROW, Hardware
 from clustrax.kernels.ranking import Ranking, rank, slot_of, sort_keys
-from clustrax.kernels.rows import Rows, Stored, as_matrix, dot, store
+from clustrax.kernels.rows import Rows, Stored, Window, as_matrix, dot, store
 from clustrax.kernels.selection import Selection, put, select, take
 from clustrax.kernels.slopes import with_slope
 from clustrax.kernels.sums import Combine, Total, matmul, sum_by_label, weighted_sum
@@ -30,10 +31,12 @@ __all__ = [
     "Stored",
     "Targets",
     "Total",
+    "Window",
     "as_int",
     "as_matrix",
     "dot",
     "first_equal",
+    "fused",
     "hashes",
     "inverse",
     "least",

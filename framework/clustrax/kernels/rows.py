@@ -8,7 +8,7 @@ from jax import lax
 from jaxtyping import Array, Float, Int, PyTree
 
 from clustrax.kernels.hardware import NARROW
-from clustrax.kernels.selection import take
+from clustrax.kernels.selection import put, take
 
 _SHORT = 48  # Columns. From here on, the loop over a row is vectorized.
 
@@ -30,6 +30,40 @@ def dot(a: Stored, b: Stored) -> Float[Array, " n"]:
     return jax.tree.reduce(jnp.add, products)
 
 
+class Window(NamedTuple):
+    """`size` entries of each of some arrays, from `start` on."""
+
+    arrays: PyTree
+    start: Int[Array, ""]
+    size: int
+
+    def read(self, picks: Int[Array, " m"] | None = None) -> PyTree:
+        """The entries, or the `picks` among them."""
+        if picks is not None:
+            places = self.start + picks
+            return jax.tree.map(lambda array: take(array, places), self.arrays)
+        return jax.tree.map(
+            lambda array: lax.dynamic_slice_in_dim(
+                array, self.start, self.size, allow_negative_indices=False
+            ),
+            self.arrays,
+        )
+
+    def swap(self, new: PyTree, picks: Int[Array, " m"] | None = None) -> tuple[PyTree, "Window"]:
+        """`read`, and the window with new values there. Picks past its end are dropped."""
+        # Unless the writing waits for the reading, XLA copies the arrays whole.
+        old, new = lax.optimization_barrier((self.read(picks), new))
+
+        def write(array: Array, values: Array) -> Array:
+            if picks is None:
+                return lax.dynamic_update_slice_in_dim(
+                    array, values, self.start, 0, allow_negative_indices=False
+                )
+            return put(array, jnp.where(picks < self.size, self.start + picks, len(array)), values)
+
+        return old, self._replace(arrays=jax.tree.map(write, self.arrays, new))
+
+
 class Rows(NamedTuple):
     """`size` rows of a table from `start` on, or the `picks` among them."""
 
@@ -49,15 +83,7 @@ class Rows(NamedTuple):
 
     def read(self, per_row: PyTree) -> PyTree:
         """These rows' entries of arrays that have one for each row of the table."""
-        if self.picks is not None:
-            rows = self.start + self.picks
-            return jax.tree.map(lambda array: take(array, rows), per_row)
-        return jax.tree.map(
-            lambda array: lax.dynamic_slice_in_dim(
-                array, self.start, self.size, allow_negative_indices=False
-            ),
-            per_row,
-        )
+        return Window(per_row, self.start, self.size).read(self.picks)
 
     def pick(self, rows: Int[Array, " m"]) -> "Rows":
         return self._replace(picks=rows if self.picks is None else take(self.picks, rows))

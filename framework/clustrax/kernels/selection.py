@@ -74,9 +74,7 @@ def select(mask: Bool[Array, " n"], hardware: Hardware) -> Selection:
         )
         return Selection(rows, found.total + lax.population_count(octet))
 
-    nothing = Selection(jnp.zeros(n, jnp.int32), jnp.int32(0))
-    return lax.cond(
-        octets.max() > 0,
-        lambda: lax.fori_loop(jnp.int32(0), jnp.int32(n // 8), append, nothing),
-        lambda: nothing,
+    steps = jnp.where(octets.max() > 0, n // 8, 0).astype(jnp.int32)
+    return lax.fori_loop(
+        jnp.int32(0), steps, append, Selection(jnp.zeros(n, jnp.int32), jnp.int32(0))
     )

@@ -1,12 +1,9 @@
 """Lloyd's algorithm, without the rows that cannot change.
 
-Each row keeps a margin: how much nearer it is to its center than to any other. A move of the
-centers can use up only so much of it, and a row with margin left keeps its label (Hamerly,
-"Making k-means even faster"). The sums then change only by the rows that moved.
+Each row keeps a margin: how much nearer it is to its center than to any other. A row with margin
+left keeps its label, and the sums change only by the rows that moved.
 """
 
-import functools
-import operator
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
@@ -16,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 import clustrax as cx
 from clustrax_plugins.assign.nearest import Nearest
+from clustrax_plugins.refine.drifts import Drifts
 from clustrax_plugins.stop.center_shift import CenterShift
 from clustrax_plugins.stop.max_iter import MaxIter
 from clustrax_plugins.stop.no_change import NoChange
@@ -59,10 +57,11 @@ class _State(NamedTuple):
     progress: cx.Progress
     moments: Moments  # Of the memo's labels, about the present centers.
     peaks: Float[Array, "2 k"]  # The largest mass and error since the sums were last redone.
-    moves: Float[Array, " k"]  # How far each center last moved, at most.
+    drifts: Drifts
 
 
-_Memo = cx.kernels.Ranking  # Labels are -1 before the first pass.
+Window = cx.kernels.Window
+_Memo = cx.kernels.Ranking  # Stamped. Labels are -1 before the first pass.
 
 
 class _Skipping(cx.Loop[_State, cx.Fit]):
@@ -79,39 +78,35 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
         is_cheap = data.columns <= cx.kernels.NARROW and points.size + 3 * len(points) <= _CHEAP
         margins = (jnp.zeros(len(labels), jnp.float32),) * (0 if is_cheap else rivals + 1)
         memo = _Memo(labels, (labels,) * rivals, margins)
-        return _State(progress, moments, jnp.stack([zeros, zeros]), zeros), memo
+        return _State(progress, moments, jnp.stack([zeros, zeros]), Drifts.start(len(points))), memo
 
     def measure(self, data: cx.Data, state: _State, memo: _Memo) -> tuple[cx.Measured, _Memo]:
         data = data.against(state.progress.fit.centers)
-        hardware, batch = data.layout.hardware, data.tile_rows
-        nothing = jax.tree.map(jnp.zeros_like, state.moments)
-        is_first = state.progress.fit.iterations == 0
-        wear = _wear(state.moves.astype(jnp.float32))
+        hardware, drifts = data.layout.hardware, state.drifts
+        nothing = cx.Measured(jax.tree.map(jnp.zeros_like, state.moments), jnp.int32(0))
 
-        def visit(stripe: cx.Tile, old: _Memo) -> tuple[cx.Measured, _Memo]:
-            def examine(memo: _Memo, rows: Int[Array, " batch"]) -> _Memo:
-                found = stripe._replace(rows=stripe.rows.fetch(rows)).ranking(len(memo.rivals))
-                return jax.tree.map(lambda a, new: cx.kernels.put(a, rows, new), memo, found)
+        def visit_all(stripe: cx.Tile, window: Window) -> tuple[cx.Measured, Window]:
+            new = stripe.nearest
+            old, window = window.swap(_Memo(new, (), ()))
+            return _transfer(nothing, stripe, old.labels, new, 64), window
 
-            def sums(labels: Int[Array, " rows"], over: cx.kernels.Selection) -> Moments:
-                def add(total: Moments, rows: Int[Array, " batch"]) -> Moments:
-                    more = Moments.of_labels(stripe.pick(rows), cx.kernels.take(labels, rows))
-                    return jax.tree.map(jnp.add, total, more)
+        def visit_due(stripe: cx.Tile, window: Window) -> tuple[cx.Measured, Window]:
+            def examine(carry: tuple, rows: Int[Array, " batch"]) -> tuple[cx.Measured, _Memo]:
+                tile = stripe._replace(rows=stripe.rows.fetch(rows))
+                found = tile.ranking(len(memo.rivals))
 
-                return over.fold(add, nothing, 64 if stripe.rows.size <= 4096 else 256)
+                def note(total: cx.Measured, memo: _Memo) -> tuple[cx.Measured, _Memo]:
+                    old, own = window._replace(arrays=memo).swap(drifts.stamp(found), rows)
+                    old = jnp.where(rows < window.size, drifts.slots(old.labels), found.labels)
+                    return _transfer(total, tile, old, found.labels, 16), own.arrays
 
-            if old.margins:
-                worn = wear(old)
-                safe = functools.reduce(operator.and_, (margin > 0 for margin in worn.margins))
-                new = cx.kernels.select(~safe, hardware).fold(examine, worn, batch)
-            else:
-                new = old._replace(labels=stripe.nearest)
-            moved = cx.kernels.select((new.labels != old.labels) & (stripe.weights > 0), hardware)
-            arrived = sums(new.labels, moved)
-            left = sums(old.labels, moved._replace(total=jnp.where(is_first, 0, moved.total)))
-            return cx.Measured(jax.tree.map(jnp.subtract, arrived, left), moved.total), new
+                return cx.kernels.fused(note, hardware)(*carry)
 
-        return data.scan(visit, memo, tile_rows=data.layout.stripe)
+            due = cx.kernels.select(~drifts.spare(window.read()), hardware)
+            total, arrays = due.fold(examine, (nothing, window.arrays), data.tile_rows)
+            return total, window._replace(arrays=arrays)
+
+        return data.revise(visit_due if memo.margins else visit_all, memo)
 
     def advance(
         self, data: cx.Data, state: _State, total: cx.Measured, memo: Callable[[], _Memo]
@@ -120,19 +115,41 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
         progress = self.plain.advance(data, state.progress, total._replace(stats=moments), memo)
         old, new = state.progress.fit.centers, progress.fit.centers
         shift = jnp.where(new.active[:, None], new.points - old.points, 0)
-        moves = jnp.linalg.norm(shift, axis=1) * (
-            1 + cx.kernels.rounding(shift.astype(jnp.float32))
-        )
-        return _State(progress, moments.moved(shift), peaks, moves)
+        return _State(progress, moments.moved(shift), peaks, state.drifts.after(shift))
 
     def is_last(self, state: _State) -> Bool[Array, ""]:
         return self.plain.is_last(state.progress)
 
     def finish(self, data: cx.Data, state: _State, total: cx.Measured, memo: _Memo) -> cx.Fit:
         moments, _ = _settle(data, state, total.stats, lambda: memo)
-        return self.plain.finish(
-            data, state.progress, total._replace(stats=moments), (memo.labels, None)
-        )
+        total, labels = total._replace(stats=moments), state.drifts.slots(memo.labels)
+        return self.plain.finish(data, state.progress, total, (labels, None))
+
+
+def _transfer(
+    total: cx.Measured,
+    tile: cx.Tile,
+    old: Int[Array, " rows"],
+    new: Int[Array, " rows"],
+    batch: int,
+) -> cx.Measured:
+    """`total`, with each relabelled row added to its new cluster and taken from its old one."""
+    hardware, take = tile.data.layout.hardware, cx.kernels.take
+    moved, entries = cx.kernels.select(new != old, hardware), 2 * len(new)
+
+    def add(total: cx.Measured, turns: Int[Array, " batch"]) -> cx.Measured:
+        """All arrivals have their turns first, and then the departures."""
+        arrives = turns < moved.total
+        rows = take(moved.rows, jnp.where(arrives, turns, turns - moved.total))
+        labels = jnp.where(arrives, take(new, rows), take(old, rows).clip(0))
+        part, times = tile.pick(rows), jnp.where(arrives, 1, -jnp.int32(turns < entries))
+        count = (arrives & (part.weights > 0)).sum(dtype=jnp.int32)
+        more = cx.Measured(Moments.of_labels(part, labels, times.astype(part.weights.dtype)), count)
+        return jax.tree.map(jnp.add, total, more)
+
+    turns = moved.total * jnp.where(old[0] < 0, jnp.int32(1), 2)
+    every = cx.kernels.Selection(jnp.arange(entries, dtype=jnp.int32), turns)
+    return every.fold(cx.kernels.fused(add, hardware), total, batch)
 
 
 def _settle(
@@ -144,25 +161,10 @@ def _settle(
         return jnp.stack([moments.mass, moments.error])
 
     def redo() -> tuple[Moments, Float[Array, "2 k"]]:
-        exact = data.against(state.progress.fit.centers).sweep(Moments.of_labels, memo().labels)
+        labels = state.drifts.slots(memo().labels)
+        exact = data.against(state.progress.fit.centers).sweep(Moments.of_labels, labels)
         return exact, sizes(exact)
 
     moments = jax.tree.map(jnp.add, state.moments, change)
     peaks = jnp.maximum(state.peaks, jnp.maximum(sizes(state.moments), sizes(moments)))
     return cx.rarely(data, (sizes(moments) * _CANCELLED < peaks).any(), redo, (moments, peaks))
-
-
-def _wear(moves: Float[Array, " k"]) -> Callable[[_Memo], _Memo]:
-    """A function that takes from each margin what these moves may have cost it."""
-    farthest = jnp.arange(len(moves)) == moves.argmax()
-    with_any_other = moves + jnp.where(farthest, jnp.where(farthest, 0, moves).max(), moves.max())
-    down = 1 - float(jnp.finfo(moves.dtype).eps)  # So that rounding never adds to a margin.
-    take = cx.kernels.take
-
-    def wear(memo: _Memo) -> _Memo:
-        losses = [take(moves, memo.labels) + take(moves, rival) for rival in memo.rivals]
-        losses.append(take(with_any_other, memo.labels))
-        pairs = zip(memo.margins, losses, strict=True)
-        return memo._replace(margins=tuple(margin * down - loss for margin, loss in pairs))
-
-    return wear

@@ -8,8 +8,6 @@ from jaxtyping import Array, Float, Int
 
 import clustrax as cx
 
-_TINY = 512  # Rows. Up to here, all sums in one operation beat an operation for each.
-
 
 class Moments(NamedTuple):
     """Weighted sums over each cluster's rows x, about its center c.
@@ -22,11 +20,14 @@ class Moments(NamedTuple):
     error: Float[Array, " k"]  # of |x - c|²
 
     @classmethod
-    def of_labels(cls, tile: cx.Tile, labels: Int[Array, " rows"]) -> "Moments":
+    def of_labels(
+        cls, tile: cx.Tile, labels: Int[Array, " rows"], times: Float[Array, " rows"] | float = 1
+    ) -> "Moments":
+        """With each row counted so many `times`."""
         points = tile.centers.points
 
         def total(values: Array) -> Array:
-            return tile.sum_by_label(values, labels, len(points))
+            return tile.sum_by_label((values.T * times).T, labels, len(points))
 
         offsets = tile.x - cx.kernels.take(points, labels)
         if offsets.shape[1] > cx.kernels.NARROW:
