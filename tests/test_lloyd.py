@@ -90,3 +90,15 @@ def test_refilling_empties_no_other_cluster():
     X = np.array([[0.0], [1], [2], [3], [50], [50], [50]])
     model = cx.KMeans(4, init=[[1.0], [70], [1000], [2000]], max_iter=1).fit(X)
     assert sorted(model.cluster_centers_[:, 0]) == [0, 1.5, 3, 50]
+
+
+@pytest.mark.parametrize(("d", "k"), [(4, 30), (40, 60)])
+def test_margins_hold_through_a_long_run(d, k):
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.uniform(0, 100, 6000), random.normal(0, 0.01, (6000, d - 1))])
+    start = X[X[:, 0].argsort()[:k]]  # From one end, the centers creep along the line.
+    model = cx.fit(cx.Chain(Given(start), Lloyd(MaxIter(150))), X)
+    centers, labels = reference.lloyd(X, start, 150)
+    assert_array_equal(model.labels, labels)
+    assert_allclose(model.centers, centers, atol=1e-10)
+    assert model.history[-1] < model.history[-2]

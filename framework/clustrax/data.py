@@ -283,6 +283,7 @@ class Data(eqx.Module):
                 memo,
                 tiles,
                 combine,
+                None if memo is None else part._tiles_with_rows(size),
             )
 
         return self.across(over_tiles, memo, *per_row, combine=combine)
@@ -299,7 +300,7 @@ class Data(eqx.Module):
                 partial, window = fn(part._tile(i, size), kernels.Window(memo, i * size, size))
                 return partial, window.arrays
 
-            return tiling.accumulate(visit, memo, tiles, "sum")
+            return tiling.accumulate(visit, memo, tiles, "sum", part._tiles_with_rows(size))
 
         return self.across(over_stripes, memo)
 
@@ -354,6 +355,16 @@ class Data(eqx.Module):
     def _tiling(self, tile_rows: int | None) -> tuple[int, int]:
         size = self.tile_rows if tile_rows is None else self.layout.tile(tile_rows)
         return size, self.layout.rows // (1 if self.lane is None else self.layout.lanes) // size
+
+    def _tiles_with_rows(self, size: int) -> Int[Array, ""] | None:
+        """How many tiles come before the padding, if passes end there."""
+        if not self.layout.ends_early:
+            return None
+        rows, stripe, lanes = self.count, self.layout.stripe, self.layout.lanes
+        if self.lane is not None:
+            turns, rest = jnp.divmod(rows, stripe * lanes)
+            rows = turns * stripe + (rest - self.lane * stripe).clip(0, stripe)
+        return (rows + size - 1) // size
 
     def _tile(self, i: Int[Array, ""], size: int) -> Tile:
         start = i * size

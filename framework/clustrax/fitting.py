@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 from numpy.typing import DTypeLike
 
+import clustrax.engine.copies as copies
 import clustrax.inputs as inputs
 import clustrax.results as results
 import clustrax.settings as settings
@@ -120,6 +121,11 @@ def _fit_on_host(
         rows = prepare(recipe, table, weights, key, layout, dtypes, space)
         if start is None and recipe.indexes and not is_resolved(table, rows):
             return None
+        places = None
+        if layout.ends_early and recipe.by_value and copies.abound(rows):
+            rows, places = copies.merged(rows)
+            is_long = layout.hardware.length(int(rows.n), len(rows.space.frame.shift), k) > 1
+            layout = dataclasses.replace(layout, stepwise=is_long or journal.get() is not None)
 
         def best_of(done: int) -> Model:
             times = min(size, restarts - done)
@@ -138,7 +144,7 @@ def _fit_on_host(
     model = results.to_host(best)
     if start is None and model.status != Status.REJECTED:
         results.warn_of_unused_clusters(model, rows, X)
-    return model
+    return model if places is None else results.of_rows(model, places)
 
 
 def _layout(X: Any, k: int, hardware: Hardware) -> Layout:

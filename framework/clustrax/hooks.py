@@ -252,6 +252,8 @@ class _Pair(Stop):
 class Either(_Pair):
     """Stops when one of two rules does."""
 
+    by_value: ClassVar[bool] = True
+
     def __call__(self, data: Data, old: Fit, new: Fit) -> Int[Array, ""]:
         a, b = self.first(data, old, new), self.second(data, old, new)
         converged = (a == Status.CONVERGED) | (b == Status.CONVERGED)
@@ -267,6 +269,8 @@ class Either(_Pair):
 
 class Both(_Pair):
     """Stops when two rules do at once."""
+
+    by_value: ClassVar[bool] = True
 
     def __call__(self, data: Data, old: Fit, new: Fit) -> Int[Array, ""]:
         # Running comes before converged, which comes before cut off.

@@ -34,6 +34,7 @@ class Layout:
         parts: Equal runs of rows: one for each device of a mesh, or the blocks of a stream.
         mesh: The devices, if the rows are sharded.
         is_streamed: Only a few parts are in memory at a time. The lanes take them in turn.
+        ends_early: A pass leaves out the tiles that are all padding, so rows may be merged.
     """
 
     hardware: Hardware
@@ -44,6 +45,7 @@ class Layout:
     parts: int = 1
     mesh: Mesh | None = None
     is_streamed: bool = False
+    ends_early: bool = False
 
     @classmethod
     def plan(cls, n: int, d: int, k: int, hardware: Hardware, *, traced: bool = False) -> "Layout":
@@ -51,10 +53,12 @@ class Layout:
         rows = padded(n)
         length = 0 if traced else hardware.length(rows, d, k)
         lanes = min(cores(), 2 * math.isqrt(length), rows // _LANE_GRAIN) if hardware.is_cpu else 1
+        ends_early = length > 0 and hardware.is_cpu
         if lanes <= 1:
-            return replace(cls.whole(rows, hardware), stepwise=length > 0)
+            return replace(cls.whole(rows, hardware), stepwise=length > 0, ends_early=ends_early)
         rows = _round_up(rows, lanes * (_LANE_GRAIN if rows > _LONGEST_STRIPE else _GRAIN))
-        return cls(hardware, rows, True, lanes, _divisor(rows // lanes, _LONGEST_STRIPE))
+        stripe = _divisor(rows // lanes, _LONGEST_STRIPE)
+        return cls(hardware, rows, True, lanes, stripe, ends_early=ends_early)
 
     @classmethod
     def whole(cls, rows: int, hardware: Hardware) -> "Layout":

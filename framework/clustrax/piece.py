@@ -22,6 +22,8 @@ class Piece(eqx.Module):
     on_host: ClassVar[bool] = False
     # True: the step before it must have assigned the rows.
     reads_labels: ClassVar[bool] = False
+    # True: it knows a row only by its values and weight, so copies may be merged. Not inherited.
+    by_value: ClassVar[bool] = False
 
     def objection(self, before: "Piece") -> str | None:
         """Why this piece cannot work with the one before it, if it cannot.

@@ -9,6 +9,7 @@ from clustrax.engine.algorithm import Algorithm
 from clustrax.engine.combinators import Sampled
 from clustrax.engine.iterate import Iterate
 from clustrax.hooks import Index, Init, Step, Transform
+from clustrax.piece import Piece
 from clustrax.registry import plugins
 
 
@@ -66,11 +67,23 @@ class Recipe(NamedTuple):
         )
         return next((type(piece).__name__ for piece in found if does(piece)), None)
 
+    @property
+    def by_value(self) -> bool:
+        """Whether every piece and score allows copies of a row to be merged."""
+        return not self.indexes and _is_by_value(self.step)
+
 
 def pieces(tree: Any, kind: type) -> list:
     """The outermost pieces of this kind, in order."""
     found = jax.tree.leaves(tree, is_leaf=lambda node: isinstance(node, kind))
     return [node for node in found if isinstance(node, kind)]
+
+
+def _is_by_value(node: Any) -> bool:
+    if not isinstance(node, Piece):
+        return not callable(node) or getattr(node, "by_value", False)
+    parts = jax.tree.leaves(node, is_leaf=lambda part: part is not node and isinstance(part, Piece))
+    return vars(type(node)).get("by_value", False) and all(map(_is_by_value, parts))
 
 
 def _has_needs(node: Any) -> bool:

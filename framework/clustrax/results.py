@@ -50,10 +50,15 @@ def trim(model: Model, n: int, weight_unit: float) -> Model:
     """The model of n rows, with its cost in the user's units."""
     unit: Any = model.rule.space.frame.unit
     unit = float(unit) if isinstance(model.cost, float) else unit
-    per_row = {"labels": model.labels, "memo": model.memo, "noise": model.noise}
-    per_row = jax.tree.map(lambda array: array[:n] if array.ndim else array, per_row)
     cost = model.cost * weight_unit * unit * unit
-    return dataclasses.replace(model, **per_row, cost=cost, weight_unit=weight_unit)
+    return of_rows(model, slice(n), cost=cost, weight_unit=weight_unit)
+
+
+def of_rows(model: Model, rows: Any, **changes: Any) -> Model:
+    """The model with what it has for each row at these `rows`."""
+    per_row = {"labels": model.labels, "memo": model.memo, "noise": model.noise}
+    per_row = jax.tree.map(lambda array: array[rows] if array.ndim else array, per_row)
+    return dataclasses.replace(model, **per_row, **changes)
 
 
 def to_host(model: Model) -> Model:

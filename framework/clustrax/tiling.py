@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Int, PyTree
@@ -16,9 +17,9 @@ Visit = Callable[[Int[Array, ""], PyTree], tuple[PyTree, PyTree]]
 
 
 def fold(
-    visit: Visit, memo: PyTree, shares: int, combine: kernels.Combine
+    visit: Visit, memo: PyTree, shares: int, combine: kernels.Combine, end: Array | None = None
 ) -> tuple[PyTree, PyTree]:
-    """The partial results combined, and the memo, updated in place."""
+    """The partial results combined, and the memo, updated in place, up to the share `end`."""
     if shares == 1:
         return visit(jnp.int32(0), memo)
 
@@ -29,26 +30,28 @@ def fold(
         return partial, (memo, share(memo, i + 1, shares))
 
     first = share(memo, jnp.int32(0), shares)
-    total, (memo, _) = accumulate(in_place, (memo, first), shares, combine)
+    total, (memo, _) = accumulate(in_place, (memo, first), shares, combine, end)
     return total, memo
 
 
 def accumulate(
-    visit: Visit, carry: PyTree, shares: int, combine: kernels.Combine
+    visit: Visit, carry: PyTree, shares: int, combine: kernels.Combine, end: Array | None = None
 ) -> tuple[PyTree, PyTree]:
     """`fold`, in which each share gets and returns all of `carry`."""
     if shares == 1:
         return visit(jnp.int32(0), carry)
     once = jax.jit(visit)
 
-    def body(state: tuple, i: Array) -> tuple[tuple, None]:
+    def body(i: Array, state: tuple) -> tuple:
         partial, carry = once(i, state[1])
         pairs = zip(state[0], jax.tree.leaves(partial), strict=True)
-        return ([total.add(p, combine) for total, p in pairs], carry), None
+        return [total.add(p, combine) for total, p in pairs], carry
 
     shapes, structure = jax.tree.flatten(once.eval_shape(jnp.int32(0), carry)[0])
     start = [kernels.Total.start(shape, combine) for shape in shapes]
-    (totals, carry), _ = lax.scan(body, (start, carry), count(shares))
+    totals, carry = lax.fori_loop(
+        np.int32(0), np.int32(shares) if end is None else end, body, (start, carry)
+    )
     return jax.tree.unflatten(structure, [total.value for total in totals]), carry
 
 

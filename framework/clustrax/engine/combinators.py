@@ -29,11 +29,15 @@ def cost(data: Data, fit: Fit) -> Float[Array, ""]:
     return fit.cost
 
 
+cost.by_value = True  # type: ignore[attr-defined]
+
+
 class Chain(Step):
     """Run steps one after another."""
 
     steps: tuple[Step, ...]
     stepwise: ClassVar[bool] = True
+    by_value: ClassVar[bool] = True
 
     def __init__(self, *steps: Step) -> None:
         self.steps = _checked(steps)
@@ -57,6 +61,7 @@ class BestOf(Step):
     steps: tuple[Step, ...]
     score: Score
     stepwise: ClassVar[bool] = True
+    by_value: ClassVar[bool] = True
 
     def __init__(self, steps: Iterable[Step], score: Score = cost) -> None:
         self.steps, self.score = _checked(steps), score
@@ -80,6 +85,7 @@ class Restarts(Step):
     first: np.int32
     score: Score
     stepwise: ClassVar[bool] = True
+    by_value: ClassVar[bool] = True
 
     def __init__(self, step: Step, times: int, score: Score = cost, *, first: int = 0) -> None:
         settings.piece("step", step, Step)
@@ -114,6 +120,7 @@ class FirstOf(Step):
     steps: tuple[Step, ...]
     test: Test
     stepwise: ClassVar[bool] = True
+    by_value: ClassVar[bool] = True
 
     def __init__(self, steps: Iterable[Step], test: Test) -> None:
         self.steps, self.test = _checked(steps), test
@@ -147,6 +154,7 @@ class Improve(Step):
     tol: Float[Array, ""]
     stepwise: ClassVar[bool] = True
     reads_labels: ClassVar[bool] = True
+    by_value: ClassVar[bool] = True
 
     def __init__(
         self,

@@ -42,6 +42,7 @@ class Iterate(Step, Loop[Progress, Fit]):
     update: Update
     stop: Stop
     stepwise: ClassVar[bool] = True
+    by_value: ClassVar[bool] = True
 
     def __check_init__(self) -> None:
         check_loop(self.assign, self.update, self.stop)

@@ -11,7 +11,7 @@ from clustrax.kernels.distances import (
     squares_about,
 )
 from clustrax.kernels.fusing import fused
-from clustrax.kernels.groups import first_equal, hashes, inverse, roots
+from clustrax.kernels.groups import first_alike, first_equal, hashes, inverse, roots
 from clustrax.kernels.hardware import ACCELERATOR, CPU, NARROW, Hardware
 from clustrax.kernels.ranking import Ranking, rank, slot_of, sort_keys
 from clustrax.kernels.rows import Rows, Stored, Window, as_matrix, dot, store
@@ -35,6 +35,7 @@ __all__ = [
     "as_int",
     "as_matrix",
     "dot",
+    "first_alike",
     "first_equal",
     "fused",
     "hashes",

@@ -18,18 +18,23 @@ def first_equal(values: Int[Array, "n m"], among: Bool[Array, " n"]) -> Int[Arra
     Rows are hashed, and the first in each bucket settles its equals. The rest hash again.
     """
     n = len(values)
-    rows, bits = jnp.arange(n, dtype=jnp.int32), n.bit_length()
 
     def settle(state: tuple) -> tuple:
         firsts, is_open, salt = state
-        buckets = jnp.where(is_open, hashes(values, salt) >> 32 - bits, 1 << bits).astype(jnp.int32)
-        table = jnp.full(1 << bits, n, jnp.int32)
-        first = take(table.at[buckets].min(rows, mode="drop", wrap_negative_indices=False), buckets)
+        first = first_alike(hashes(values, salt), is_open)
         found = is_open & (take(values, first) == values).all(1)
         return jnp.where(found, first, firsts), is_open & ~found, salt + _GOLDEN
 
     start = jnp.full(n, n, jnp.int32), among, _GOLDEN
     return lax.while_loop(lambda state: state[1].any(), settle, start)[0]
+
+
+def first_alike(hashed: UInt32[Array, " n"], among: Bool[Array, " n"]) -> Int[Array, " n"]:
+    """For each row `among` those that count, the first in its bucket. Few hashes share one."""
+    n, bits = len(hashed), len(hashed).bit_length()
+    buckets = jnp.where(among, hashed >> 32 - bits, 1 << bits).astype(jnp.int32)
+    rows, table = jnp.arange(n, dtype=jnp.int32), jnp.full(1 << bits, n, jnp.int32)
+    return take(table.at[buckets].min(rows, mode="drop", wrap_negative_indices=False), buckets)
 
 
 def hashes(values: Shaped[Array, "n m"], salt: Any = _GOLDEN) -> UInt32[Array, " n"]:

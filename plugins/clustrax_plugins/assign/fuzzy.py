@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -13,6 +15,7 @@ class Fuzzy(cx.Assign):
     """
 
     m: Float[Array, ""]
+    by_value: ClassVar[bool] = True
 
     def __init__(self, m: float = 2.0) -> None:
         self.m = cx.settings.number("m", m, above=1)

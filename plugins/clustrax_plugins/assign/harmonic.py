@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -21,6 +23,7 @@ class Harmonic(cx.Assign):
 
     p: Float[Array, ""]
     m: Float[Array, ""]
+    by_value: ClassVar[bool] = True
 
     def __init__(self, p: float = 2.0, m: float = 2.0) -> None:
         self.p = cx.settings.number("p", p, at_least=2, at_most=1000)

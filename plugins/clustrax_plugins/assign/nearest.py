@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from jaxtyping import Array, Int
 
 import clustrax as cx
@@ -5,6 +7,8 @@ import clustrax as cx
 
 class Nearest(cx.Assign):
     """Each row belongs to its nearest center, the first in a tie."""
+
+    by_value: ClassVar[bool] = True
 
     def member(self, tile: cx.Tile) -> Int[Array, " rows"]:
         return tile.nearest

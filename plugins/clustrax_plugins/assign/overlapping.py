@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -20,6 +22,7 @@ class Overlapping(cx.Assign):
     """
 
     rule: str = eqx.field(static=True)
+    by_value: ClassVar[bool] = True
 
     def __init__(self, rule: str = "greedy") -> None:
         self.rule = cx.settings.choice("rule", rule, ("greedy", "threshold"))

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, ClassVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -11,6 +11,7 @@ class Given(cx.Init):
 
     points: Float[Array, "k d"]
     n_clusters: int
+    by_value: ClassVar[bool] = True
 
     def __init__(self, points: Any) -> None:
         self.points = cx.as_table(points, "init").copy()

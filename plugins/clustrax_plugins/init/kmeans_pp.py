@@ -61,6 +61,7 @@ class KMeansPP(cx.Init, cx.Loop[_Round, Array]):
     n_clusters: int
     trials: int
     stepwise: ClassVar[bool] = True
+    by_value: ClassVar[bool] = True
 
     def __init__(self, n_clusters: int, trials: int | None = None) -> None:
         self.n_clusters = cx.settings.count("n_clusters", n_clusters)

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -11,6 +13,7 @@ class RandomRows(cx.Init):
     """Distinct rows, each drawn in proportion to its weight."""
 
     n_clusters: int
+    by_value: ClassVar[bool] = True
 
     def __init__(self, n_clusters: int) -> None:
         self.n_clusters = cx.settings.count("n_clusters", n_clusters)

@@ -18,3 +18,6 @@ def apart(data: cx.Data, fit: cx.Fit) -> Bool[Array, ""]:
     means = cx.Centers.at(centers.points + moments.to_mean, moments.mass > 0)
     fits_every_row = moments.error.sum() <= cx.kernels.rounding(centers.points) ** 2 * data.mass
     return (centers.smallest_gap >= _LEAST_GAP**2 * means.smallest_gap) | fits_every_row
+
+
+apart.by_value = True  # type: ignore[attr-defined]

@@ -23,6 +23,7 @@ class BreatheIn(cx.Step):
     depth: np.int32
     reads_labels: ClassVar[bool] = True
     gives_labels: ClassVar[bool] = False
+    by_value: ClassVar[bool] = True
 
     def __init__(self, slots: int, depth: int | None = None) -> None:
         self.slots = cx.settings.count("slots", slots)
@@ -52,6 +53,7 @@ class BreatheOut(cx.Step):
 
     slots: int
     gives_labels: ClassVar[bool] = False
+    by_value: ClassVar[bool] = True
 
     def __init__(self, slots: int) -> None:
         self.slots = cx.settings.count("slots", slots)

@@ -40,6 +40,7 @@ class Lloyd(cx.Step):
     stop: cx.Stop
     update: Mean  # For `partial_fit` to find.
     stepwise: ClassVar[bool] = True
+    by_value: ClassVar[bool] = True
 
     def __init__(self, stop: cx.Stop | None = None) -> None:
         self.stop = usual_stop() if stop is None else cx.settings.piece("stop", stop, cx.Stop)
@@ -135,21 +136,22 @@ def _transfer(
 ) -> cx.Measured:
     """`total`, with each relabelled row added to its new cluster and taken from its old one."""
     hardware, take = tile.data.layout.hardware, cx.kernels.take
-    moved, entries = cx.kernels.select(new != old, hardware), 2 * len(new)
+    moved = cx.kernels.select(new != old, hardware)
+    # All arrivals have their turns, and then the departures, of which the first pass has none.
+    end = jnp.where(old[0] < 0, moved.total, 2 * moved.total)
 
-    def add(total: cx.Measured, turns: Int[Array, " batch"]) -> cx.Measured:
-        """All arrivals have their turns first, and then the departures."""
+    def add(step: Array, total: cx.Measured) -> cx.Measured:
+        turns = step * batch + jnp.arange(batch, dtype=jnp.int32)
         arrives = turns < moved.total
         rows = take(moved.rows, jnp.where(arrives, turns, turns - moved.total))
         labels = jnp.where(arrives, take(new, rows), take(old, rows).clip(0))
-        part, times = tile.pick(rows), jnp.where(arrives, 1, -jnp.int32(turns < entries))
+        part, times = tile.pick(rows), jnp.where(arrives, 1, -jnp.int32(turns < end))
         count = (arrives & (part.weights > 0)).sum(dtype=jnp.int32)
-        more = cx.Measured(Moments.of_labels(part, labels, times.astype(part.weights.dtype)), count)
-        return jax.tree.map(jnp.add, total, more)
+        more = Moments.of_labels(part, labels, times.astype(part.weights.dtype))
+        return jax.tree.map(jnp.add, total, cx.Measured(more, count))
 
-    turns = moved.total * jnp.where(old[0] < 0, jnp.int32(1), 2)
-    every = cx.kernels.Selection(jnp.arange(entries, dtype=jnp.int32), turns)
-    return every.fold(cx.kernels.fused(add, hardware), total, batch)
+    steps = jax.lax.div(end + batch - 1, jnp.int32(batch))
+    return jax.lax.fori_loop(jnp.int32(0), steps, cx.kernels.fused(add, hardware), total)
 
 
 def _settle(

@@ -11,6 +11,7 @@ class CenterShift(cx.Stop):
 
     tol: Float[Array, ""]
     reads_changes: ClassVar[bool] = False
+    by_value: ClassVar[bool] = True
 
     def __init__(self, tol: float = 1e-4) -> None:
         self.tol = cx.settings.number("tol", tol, at_least=0)

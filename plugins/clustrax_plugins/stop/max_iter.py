@@ -12,6 +12,7 @@ class MaxIter(cx.Stop):
 
     max_iter: np.int32
     reads_changes: ClassVar[bool] = False
+    by_value: ClassVar[bool] = True
 
     def __init__(self, max_iter: int) -> None:
         self.max_iter = np.int32(min(cx.settings.count("max_iter", max_iter), 2**31 - 1))

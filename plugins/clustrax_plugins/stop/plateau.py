@@ -12,6 +12,7 @@ class Plateau(cx.Stop):
     tol: Float[Array, ""]
     score: cx.Score
     reads_changes: ClassVar[bool] = False
+    by_value: ClassVar[bool] = True
 
     def __init__(self, tol: float = 1e-4, score: cx.Score = cx.cost) -> None:
         self.tol, self.score = cx.settings.number("tol", tol, at_least=0), score

@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 from jaxtyping import Array, Float, PyTree
 
 import clustrax as cx
@@ -9,6 +11,7 @@ class Damped(Wrapper):
 
     inner: cx.Update
     rate: Float[Array, ""]
+    by_value: ClassVar[bool] = True
 
     def __init__(self, inner: cx.Update, rate: float) -> None:
         self.inner, self.rate = inner, cx.settings.number("rate", rate, at_least=0, at_most=1)

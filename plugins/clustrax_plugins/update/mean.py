@@ -1,3 +1,5 @@
+from typing import ClassVar
+
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PyTree
 
@@ -11,6 +13,8 @@ class Mean(cx.Update):
     An empty cluster takes the row that is farthest from its center, with that row's duplicates,
     unless this would empty another.
     """
+
+    by_value: ClassVar[bool] = True
 
     def stats(self, tile: cx.Tile, pull: cx.Membership) -> Moments:
         return Moments.of_labels(tile, pull) if pull.ndim == 1 else Moments.of_pulls(tile, pull)

@@ -1,4 +1,4 @@
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,6 +34,8 @@ class OverlapMean(cx.Update):
     Centers move one at a time, each to its best place given the others, so the cost cannot rise.
     With a hard assignment this is `Mean`.
     """
+
+    by_value: ClassVar[bool] = True
 
     def stats(self, tile: cx.Tile, pull: cx.Membership) -> Overlaps:
         if pull.ndim == 1:
