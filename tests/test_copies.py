@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -92,7 +93,8 @@ class ByNumber(Nearest):
 def test_a_score_that_has_not_agreed_sees_all_rows(counts):
     X = repeated(700)
     steps = [cx.Chain(Given(start), Lloyd(MaxIter(1))) for start in (X[-3:-1], X[:-3:-1])]
-    model = cx.fit(cx.BestOf(steps, lambda data, fit: fit.labels[len(X) - 1]), X)
+    score = jax.tree_util.Partial(lambda row, data, fit: fit.labels[row], len(X) - 1)
+    model = cx.fit(cx.BestOf(steps, score), X)
     assert (model.labels[-1], counts) == (0, [])
 
 

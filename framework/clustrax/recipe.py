@@ -82,7 +82,9 @@ def pieces(tree: Any, kind: type) -> list:
 def _is_by_value(node: Any) -> bool:
     if not isinstance(node, Piece):
         return not callable(node) or getattr(node, "by_value", False)
-    parts = jax.tree.leaves(node, is_leaf=lambda part: part is not node and isinstance(part, Piece))
+    parts = jax.tree.leaves(
+        node, is_leaf=lambda part: part is not node and (isinstance(part, Piece) or callable(part))
+    )
     return vars(type(node)).get("by_value", False) and all(map(_is_by_value, parts))
 
 
