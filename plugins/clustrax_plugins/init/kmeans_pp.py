@@ -109,20 +109,12 @@ class KMeansPP(cx.Init, cx.Loop[_Round, Array]):
             costs = _lesser(closest, distances[1:]) * tile.weights
             return None, _Memo(closest, costs.reshape(self.trials, -1, BLOCK).sum(2).T, None)
 
-        def to_first(tile: cx.Tile, old: Array) -> tuple[None, Array]:
-            """The first pool is one row, many times over."""
-            squares = cx.kernels.squares_about(tile.rows, state.pool.points[:1])
-            return None, jnp.broadcast_to(squares, old.shape)
+        def store(old: Array) -> Array:
+            return data.scan(lambda tile, _: (None, tile.rough_distances[None]), old)[1]
 
         stored = memo.stored
         if stored is not None:
-            branches = [
-                lambda old: data.scan(to_first, old)[1],
-                lambda old: data.scan(lambda tile, _: (None, tile.rough_distances[None]), old)[1],
-                lambda old: old,
-            ]
-            branch = jnp.where(state.chosen == 0, 0, 1 + (state.picks[0] > 0))
-            stored = lax.switch(branch, branches, stored)
+            stored = lax.cond(state.picks[0] == 0, store, lambda old: old, stored)
         tile_rows = (
             None
             if stored is not None
