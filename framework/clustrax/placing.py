@@ -30,7 +30,7 @@ from clustrax.inputs import (
 from clustrax.layout import Layout, aligned_zeros, padded, room_for
 from clustrax.space import Space
 from clustrax.state import Centers, Fit
-from clustrax.threads import cores, on_threads
+from clustrax.threads import on_threads
 from clustrax.tile import Tile
 
 
@@ -128,7 +128,7 @@ def for_each_row(fn: Callable[[Rule, Data], Array], rule: Rule, X: Table, width:
                 check_resolution(np.stack([shift, shift + unit]))
             return on_device_of(X, at_once)
         check_result(len(X), width, dtype)
-        return _in_chunks(fn, sealed, X, width, source)
+        return _in_chunks(fn, sealed, X, len(rule.fit.clusters), width, source)
 
 
 def check_result(rows: int, width: int, dtype: np.dtype) -> None:
@@ -136,12 +136,14 @@ def check_result(rows: int, width: int, dtype: np.dtype) -> None:
     check_memory(rows * width * dtype.itemsize, what, "Ask for fewer rows at a time.")
 
 
-def _in_chunks(fn: Callable, rule: Sealed, X: Table, width: int, source: np.dtype) -> np.ndarray:
+def _in_chunks(
+    fn: Callable, rule: Sealed, X: Table, k: int, width: int, source: np.dtype
+) -> np.ndarray:
     """X is never copied whole, and a few programs serve any number of rows."""
     (n, d), hardware = X.shape, hardware_of(X)
-    step = min(
-        room_for(n, at_least=padded(1)), 1 << hardware.chunk_rows(d + width).bit_length() - 1
-    )
+    lanes = Layout.plan(n, d, k, hardware).lanes
+    longest = 1 << hardware.chunk_rows(d + width).bit_length() - 1
+    step = min(room_for(-(-n // lanes), at_least=padded(1)), longest)
     check = functools.cache(lambda: check_rows(X, rule.open().space.transforms))
 
     def place(x: Table, buffer: np.ndarray) -> np.ndarray:
@@ -169,7 +171,6 @@ def _in_chunks(fn: Callable, rule: Sealed, X: Table, width: int, source: np.dtyp
                 rows = slice(start, min(start + step, end))
                 whole[rows] = place(X[rows], buffer)
 
-    lanes = min(cores(), -(-n // step)) if hardware.is_cpu else 1
     try:
         list(on_threads(fill, range(lanes)))
     finally:

@@ -43,7 +43,8 @@ class Hardware:
 
     def chunk_rows(self, width: int) -> int:
         """Rows to send to the device in one call, if each has this many values in and out."""
-        return max(32 * self.tile_elements // max(width, 8), self.min_tile_rows)
+        tiles = 128 if self.is_cpu else 32
+        return max(tiles * self.tile_elements // max(width, 8), self.min_tile_rows)
 
     def tile_rows(self, d: int, k: int) -> int:
         """Rows in a tile of d columns that meets k centers."""
