@@ -1,3 +1,7 @@
+import math
+import re
+
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -5,7 +9,7 @@ from sklearn.cluster import KMeans as Peer
 
 import clustrax as cx
 import reference
-from clustrax_plugins import Given, Lloyd, MaxIter, Mean, Nearest, NoChange, Plateau
+from clustrax_plugins import Given, KMeansPP, Lloyd, MaxIter, Mean, Nearest, NoChange, Plateau
 from pieces import FirstRows
 from reference import blobs
 
@@ -102,3 +106,19 @@ def test_margins_hold_through_a_long_run(d, k):
     assert_array_equal(model.labels, labels)
     assert_allclose(model.centers, centers, atol=1e-10)
     assert model.history[-1] < model.history[-2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("d", "k"), [(3, 40), (20, 12), (40, 60)])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_no_loop_copies_an_array_of_all_rows(d, k, dtype):
+    """XLA does so silently if it cannot update one in place, and a pass turns quadratic."""
+    n, algorithm = 2**16, cx.Chain(KMeansPP(k), Lloyd())
+    with jax.enable_x64(dtype == "f8"):
+        fit = jax.jit(lambda X: cx.fit(algorithm, X).labels)
+        program = fit.lower(jax.ShapeDtypeStruct((n, d), dtype)).compile().as_text()
+    names = set(re.findall(r"body=(%[\w.-]+)", program))
+    bodies = [text for text in program.split("\n\n") if text.split(" ", 1)[0].strip() in names]
+    shapes = re.findall(r"= \w+\[([\d,]+)\]\S* copy\(", "".join(bodies))
+    assert shapes
+    assert max(math.prod(map(int, shape.split(","))) for shape in shapes) < n

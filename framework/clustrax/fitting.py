@@ -124,8 +124,8 @@ def _fit_on_host(
         places = None
         if layout.ends_early and recipe.by_value and copies.abound(rows):
             rows, places = copies.merged(rows)
-            is_long = layout.hardware.length(int(rows.n), len(rows.space.frame.shift), k) > 1
-            layout = dataclasses.replace(layout, stepwise=is_long or journal.get() is not None)
+            stepwise = copies.is_long(rows, layout, k) or journal.get() is not None
+            layout = dataclasses.replace(layout, stepwise=stepwise)
 
         def best_of(done: int) -> Model:
             times = min(size, restarts - done)

@@ -1,6 +1,6 @@
-"""Copies of a row, such as the pixels of one colour, as one heavier row.
+"""Copies of a row, such as the pixels of one color, as one heavier row.
 
-The merged table keeps its shape, so it needs no programs of its own: passes over it end early.
+The merged table keeps its shape, and passes end early, so another count of copies compiles nothing.
 """
 
 import math
@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int
 import clustrax.kernels as kernels
 import clustrax.tiling as tiling
 from clustrax.engine.staging import Staged
+from clustrax.layout import Layout
 
 
 def abound(rows: Staged) -> bool:
@@ -29,6 +30,12 @@ def abound(rows: Staged) -> bool:
     keys = sum(np.asarray(column)[sample] * np.float64(random.random()) for column in rows.stored)
     singles, pairs = np.bincount(np.unique_counts(keys).counts, minlength=3)[1:3]
     return bool(singles**2 <= 2 * n * pairs)
+
+
+def is_long(rows: Staged, layout: Layout, k: int) -> bool:
+    """Whether passes over merged rows are still worth steering, or their padding still large."""
+    count = max(int(rows.n), layout.rows // 8)
+    return layout.hardware.length(count, len(rows.space.frame.shift), k) > 1
 
 
 def merged(rows: Staged) -> tuple[Staged, Int[np.ndarray, " n"]]:

@@ -75,6 +75,5 @@ def select(mask: Bool[Array, " n"], hardware: Hardware) -> Selection:
         return Selection(rows, found.total + lax.population_count(octet))
 
     steps = jnp.where(octets.max() > 0, n // 8, 0).astype(jnp.int32)
-    return lax.fori_loop(
-        jnp.int32(0), steps, append, Selection(jnp.zeros(n, jnp.int32), jnp.int32(0))
-    )
+    nothing = Selection(jnp.zeros(n, jnp.int32), jnp.int32(0))
+    return lax.fori_loop(jnp.int32(0), steps, append, nothing)

@@ -27,7 +27,7 @@ def sum_by_label(
     """Add up the rows of `values` that share a label in `range(k)`, in a reproducible order."""
     if hardware.is_cpu:
         sums = jnp.zeros((k, *values.shape[1:]), values.dtype)
-        return sums.at[labels].add(values, mode="promise_in_bounds", wrap_negative_indices=False)
+        return sums.at[labels].add(values, mode="drop", wrap_negative_indices=False)
     # A GPU's scatter adds in whichever order its threads arrive.
     if k * len(labels) > 16 * hardware.tile_elements:
         return _sum_sorted(values, labels, k)

@@ -61,7 +61,7 @@ class _State(NamedTuple):
     drifts: Drifts
 
 
-Window = cx.kernels.Window
+_Window = cx.kernels.Window
 _Memo = cx.kernels.Ranking  # Stamped. Labels are -1 before the first pass.
 
 
@@ -86,12 +86,12 @@ class _Skipping(cx.Loop[_State, cx.Fit]):
         hardware, drifts = data.layout.hardware, state.drifts
         nothing = cx.Measured(jax.tree.map(jnp.zeros_like, state.moments), jnp.int32(0))
 
-        def visit_all(stripe: cx.Tile, window: Window) -> tuple[cx.Measured, Window]:
+        def visit_all(stripe: cx.Tile, window: _Window) -> tuple[cx.Measured, _Window]:
             new = stripe.nearest
             old, window = window.swap(_Memo(new, (), ()))
             return _transfer(nothing, stripe, old.labels, new, 64), window
 
-        def visit_due(stripe: cx.Tile, window: Window) -> tuple[cx.Measured, Window]:
+        def visit_due(stripe: cx.Tile, window: _Window) -> tuple[cx.Measured, _Window]:
             def examine(carry: tuple, rows: Int[Array, " batch"]) -> tuple[cx.Measured, _Memo]:
                 tile = stripe._replace(rows=stripe.rows.fetch(rows))
                 found = tile.ranking(len(memo.rivals))
