@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Int, PyTree
@@ -43,15 +42,13 @@ def accumulate(
     once = jax.jit(visit)
 
     def body(i: Array, state: tuple) -> tuple:
-        partial, carry = once(i, state[1])
+        partial, carry = once(jnp.int32(i), state[1])
         pairs = zip(state[0], jax.tree.leaves(partial), strict=True)
         return [total.add(p, combine) for total, p in pairs], carry
 
     shapes, structure = jax.tree.flatten(once.eval_shape(jnp.int32(0), carry)[0])
     start = [kernels.Total.start(shape, combine) for shape in shapes]
-    totals, carry = lax.fori_loop(
-        np.int32(0), np.int32(shares) if end is None else end, body, (start, carry)
-    )
+    totals, carry = lax.fori_loop(0, shares if end is None else end, body, (start, carry))
     return jax.tree.unflatten(structure, [total.value for total in totals]), carry
 
 
