@@ -103,3 +103,11 @@ def test_a_piece_that_has_not_agreed_sees_all_rows(counts):
     algorithm = cx.Algorithm(init=Given(X[:2]), assign=ByNumber(), update=Mean(), stop=MaxIter(1))
     assert_array_equal(cx.fit(algorithm, X).labels, np.arange(len(X)) % 2)
     assert counts == []
+
+
+def test_padding_that_passes_leave_out_has_its_norms():
+    X, _ = reference.blobs(2**17 + 1, 12, 3)
+    with cx.swept(X, 3) as data:
+        assert data.layout.ends_early
+        expected = ((data.to_numpy() - np.asarray(data.origin)) ** 2).sum(1)
+        assert_allclose(data.norms, expected, rtol=1e-12)

@@ -70,7 +70,9 @@ class Data(eqx.Module):
             sums = tile.weights.sum(), offset, kernels.weighted_sum(norms, tile.weights)
             return sums, None if old is None else norms
 
-        (mass, offset, norm), found = data.scan(visit, None if layout.is_streamed else norms)
+        # The padding needs its norms too, or it would always be in doubt.
+        whole = dataclasses.replace(data, layout=dataclasses.replace(layout, ends_early=False))
+        (mass, offset, norm), found = whole.scan(visit, None if layout.is_streamed else norms)
         spread = norm / mass - ((offset / mass) ** 2).sum()
         variance, norms = jnp.maximum(spread, 0) / len(origin), norms if found is None else found
         return dataclasses.replace(data, norms=norms, mass=mass, variance=variance)
