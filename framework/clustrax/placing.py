@@ -27,7 +27,7 @@ from clustrax.inputs import (
     check_resolution,
     computing_in,
 )
-from clustrax.layout import Layout, aligned_zeros, padded, room_for
+from clustrax.layout import Layout, aligned_zeros, padded
 from clustrax.space import Space
 from clustrax.state import Centers, Fit
 from clustrax.threads import on_threads
@@ -143,7 +143,7 @@ def _in_chunks(
     (n, d), hardware = X.shape, hardware_of(X)
     lanes = Layout.plan(n, d, k, hardware).lanes
     longest = 1 << hardware.chunk_rows(d + width).bit_length() - 1
-    step = min(room_for(-(-n // lanes), at_least=padded(1)), longest)
+    step = min(1 << (padded(-(-n // lanes)) - 1).bit_length(), longest)
     check = functools.cache(lambda: check_rows(X, rule.open().space.transforms))
 
     def place(x: Table, buffer: np.ndarray) -> np.ndarray:
