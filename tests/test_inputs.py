@@ -162,7 +162,7 @@ def test_predict_takes_any_number_of_rows_with_few_programs(compiles):
     compiles.clear()
     for n in 1, 256, 33_000, 50_001, 65_536, 65_537, 90_000, 120_000, 140_001:
         assert_array_equal(model.predict(X[:n]), expected[:n])
-    assert len(compiles) <= 3  # One for each power of two.
+    assert len(compiles) <= 2
 
 
 def test_predict_names_a_bad_row_in_a_later_chunk():

@@ -27,11 +27,13 @@ from clustrax.inputs import (
     check_resolution,
     computing_in,
 )
-from clustrax.layout import Layout, aligned_zeros, padded
+from clustrax.layout import Layout, aligned_zeros, padded, room_for
 from clustrax.space import Space
 from clustrax.state import Centers, Fit
 from clustrax.threads import on_threads
 from clustrax.tile import Tile
+
+_SHORT_CHUNK = 2**16  # Rows.
 
 
 class Rule(eqx.Module):
@@ -143,7 +145,9 @@ def _in_chunks(
     (n, d), hardware = X.shape, hardware_of(X)
     lanes = Layout.plan(n, d, k, hardware).lanes
     longest = 1 << hardware.chunk_rows(d + width).bit_length() - 1
-    step = min(1 << (padded(-(-n // lanes)) - 1).bit_length(), longest)
+    share = -(-n // lanes)
+    # A long chunk that a table cannot fill is not worth another program.
+    step = longest if share >= longest else room_for(min(share, _SHORT_CHUNK), at_least=padded(1))
     check = functools.cache(lambda: check_rows(X, rule.open().space.transforms))
 
     def place(x: Table, buffer: np.ndarray) -> np.ndarray:
