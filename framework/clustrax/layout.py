@@ -17,6 +17,8 @@ _GRAIN = 256  # Every table is padded to a multiple of this many rows.
 _LANE_GRAIN = 1024
 _LONGEST_STRIPE = 2**15
 _BLOCK = 2**21  # Values in a block of a stream on a CPU. An accelerator's is a tile.
+_BURST_WORK, _LONGEST_BURST = 2**34, 64  # For each lane; passes. A burst cannot be interrupted.
+_TEAM_ROWS = 2**24
 _MOST_ROWS = 2_000_000_000  # Row numbers, padding included, are 32-bit.
 
 
@@ -31,6 +33,7 @@ class Layout:
             report progress and be interrupted. Otherwise a fit is one compiled program.
         lanes: Parts of the table that run on threads of their own.
         stripe: Rows go to the lanes in turn, this many at a time, to even out the work.
+        burst: Passes that the lanes make in one call, as a team. If 1, the host starts each lane.
         parts: Equal runs of rows: one for each device of a mesh, or the blocks of a stream.
         mesh: The devices, if the rows are sharded.
         is_streamed: Only a few parts are in memory at a time. The lanes take them in turn.
@@ -46,6 +49,7 @@ class Layout:
     mesh: Mesh | None = None
     is_streamed: bool = False
     ends_early: bool = False
+    burst: int = 1
 
     @classmethod
     def plan(cls, n: int, d: int, k: int, hardware: Hardware, *, traced: bool = False) -> "Layout":
@@ -58,7 +62,10 @@ class Layout:
             return replace(cls.whole(rows, hardware), stepwise=length > 0, ends_early=ends_early)
         rows = _round_up(rows, lanes * (_LANE_GRAIN if rows > _LONGEST_STRIPE else _GRAIN))
         stripe = _divisor(rows // lanes, _LONGEST_STRIPE)
-        return cls(hardware, rows, True, lanes, stripe, ends_early=ends_early)
+        # Each lane of a team may hold arrays with an entry for every row.
+        burst = min(_BURST_WORK * lanes // hardware.work(rows, d, k), _LONGEST_BURST)
+        burst = burst if rows * lanes <= _TEAM_ROWS else 1
+        return cls(hardware, rows, True, lanes, stripe, ends_early=ends_early, burst=burst)
 
     @classmethod
     def whole(cls, rows: int, hardware: Hardware) -> "Layout":

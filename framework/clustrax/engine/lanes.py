@@ -2,41 +2,47 @@
 
 import dataclasses
 import functools
+import operator
 from concurrent.futures import Executor
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PyTree
+from jax import lax
+from jaxtyping import Array, Int, PyTree
 
 import clustrax.tiling as tiling
 from clustrax.compiling import ONE_CORE, Sealed
 from clustrax.data import Data
-from clustrax.layout import Layout
+from clustrax.layout import AXIS, Layout
 from clustrax.threads import in_turn
 
 
-def deal(memo: PyTree, layout: Layout) -> tuple[PyTree, ...]:
-    """Each lane's part of arrays with an entry for each row."""
+def part(memo: PyTree, lane: Int[Array, ""] | int, layout: Layout) -> PyTree:
+    """One lane's part of arrays with an entry for each row."""
 
-    def part(lane: int, array: Array) -> Array:
+    def of(array: Array) -> Array:
         rest = array.shape[1:]
         return array.reshape(layout.turns, layout.lanes, -1, *rest)[:, lane].reshape(-1, *rest)
 
-    if layout.lanes == 1:
-        return (memo,)
-    return tuple(jax.tree.map(functools.partial(part, lane), memo) for lane in range(layout.lanes))
+    return memo if layout.lanes == 1 else jax.tree.map(of, memo)
 
 
 def join(memos: tuple[PyTree, ...], layout: Layout) -> PyTree:
-    """Undoes `deal`."""
+    """The arrays of which these are the parts."""
 
     def interleave(*parts: Array) -> Array:
         rest = parts[0].shape[1:]
         return jnp.stack([a.reshape(layout.turns, -1, *rest) for a in parts], 1).reshape(-1, *rest)
 
     return memos[0] if layout.lanes == 1 else jax.tree.map(interleave, *memos)
+
+
+def gather(memo: PyTree, layout: Layout) -> PyTree:
+    """`join`, by a lane of a team, which has only its own part."""
+    stacked, lanes = lax.all_gather(memo, AXIS), range(layout.lanes)
+    return join(tuple(jax.tree.map(operator.itemgetter(i), stacked) for i in lanes), layout)
 
 
 def measure(loop: Any, data: Data, state: PyTree, memo: PyTree) -> tuple[PyTree, PyTree]:

@@ -31,19 +31,21 @@ def rarely[T](data: Data, is_due: Bool[Array, ""], fn: Callable[[], T], otherwis
     )[1]
 
 
+def without_rare(fn: Callable, *args: Any) -> tuple[Any, Bool[Array, ""] | None]:
+    """`fn(*args)` without its rare branches, and whether one is due, if it has any."""
+    conditions: list[Array] = []
+    token = _skipping.set((get_opaque_trace_state(), conditions))
+    try:
+        return fn(*args), jnp.stack(conditions).any() if conditions else None
+    finally:
+        _skipping.reset(token)
+
+
 def usual_first(compile: Callable[[Callable], Callable]) -> Callable[[Callable], Callable]:
     """Compile a function without its rare branches and, once one is due, with them too."""
 
     def decorate(fn: Callable) -> Callable:
-        @functools.wraps(fn)
-        def without(*args: Any) -> tuple[Any, Array | None]:
-            conditions: list[Array] = []
-            token = _skipping.set((get_opaque_trace_state(), conditions))
-            try:
-                return fn(*args), jnp.stack(conditions).any() if conditions else None
-            finally:
-                _skipping.reset(token)
-
+        without = functools.wraps(fn)(lambda *args: without_rare(fn, *args))
         usual, whole = compile(without), compile(fn)
 
         def call(*args: Any) -> Any:

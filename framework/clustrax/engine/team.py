@@ -1,0 +1,75 @@
+"""A CPU's cores as devices, so that one program runs all lanes and they add up their own totals.
+
+JAX's back end has one CPU device unless the user says otherwise, so these are of a client apart.
+"""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax.extend.core import Jaxpr, subjaxprs
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxlib.xla_client import make_cpu_client
+from jaxtyping import PyTree
+
+from clustrax.compiling import ONE_CORE
+from clustrax.layout import AXIS
+from clustrax.threads import cores
+
+_turn = threading.Lock()  # Programs that each held some devices would wait for one another.
+
+
+class CallsBack(Exception):
+    """A program calls Python. Lanes could then disagree or fail alone, and wait forever."""
+
+
+@functools.cache
+def of(lanes: int) -> Mesh:
+    """A device for each lane."""
+    return Mesh(_devices(max(lanes, cores()))[:lanes], (AXIS,))
+
+
+@functools.cache
+def _devices(count: int) -> Sequence[Any]:
+    return make_cpu_client(num_devices=count).devices()
+
+
+def share(mesh: Mesh, arrays: PyTree) -> PyTree:
+    """The arrays on every device, without a copy."""
+    everywhere = NamedSharding(mesh, PartitionSpec())
+    return jax.device_put(jax.device_get(arrays), everywhere, may_alias=True)
+
+
+def parts(mesh: Mesh, own: PyTree) -> tuple[PyTree, ...]:
+    """Each lane's own arrays, on the host."""
+    lanes = range(mesh.size)
+    return jax.device_get(tuple(jax.tree.map(lambda a, i=i: a.addressable_data(i), own) for i in lanes))
+
+
+def program(fn: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]]) -> Callable:
+    """`fn(shared, own)` on each lane of a mesh. It returns such a pair, and uses up `own`."""
+
+    @functools.wraps(fn)
+    def on_all(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree]:
+        specs = PartitionSpec(), PartitionSpec(AXIS)
+        each = jax.jit(jax.shard_map(fn, in_specs=specs, out_specs=specs, check_vma=False))
+        if _calls_back(each.trace(shared, own).jaxpr):
+            raise CallsBack
+        return each(shared, own)
+
+    del on_all.__wrapped__
+    compiled = jax.jit(on_all, static_argnums=0, donate_argnums=2, compiler_options=ONE_CORE)
+
+    def call(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree]:
+        with _turn, jax.set_mesh(mesh):
+            return jax.block_until_ready(compiled(mesh, shared, own))
+
+    return call
+
+
+def _calls_back(jaxpr: Jaxpr) -> bool:
+    names = (equation.primitive.name for equation in jaxpr.eqns)
+    here = any("callback" in name or name == "debug_print" for name in names)
+    return here or any(map(_calls_back, subjaxprs(jaxpr)))
