@@ -26,13 +26,15 @@ from clustrax.layout import Layout
 from clustrax.model import Model
 from clustrax.placing import Rule
 from clustrax.recipe import Recipe
-from clustrax.solving import Dtypes, as_key, prepare, solve
+from clustrax.solving import Dtypes, as_key, prepare, solve, solve_on_team
 from clustrax.sources import Chunks, Sharded, as_rows, is_large_map
 from clustrax.sources.feed import Feed
 from clustrax.state import Status
 from clustrax.threads import cores, on_threads
 
-_RESTARTS_AT_ONCE = 128  # A compiled call cannot be interrupted, so it must not be too long.
+# A compiled call cannot be interrupted, so it must not be too long.
+_LENGTH_AT_ONCE = 4  # Of a pass, on a CPU.
+_RESTARTS_AT_ONCE = 128
 
 
 def fit(
@@ -113,7 +115,7 @@ def _fit_on_host(
 ) -> Model | None:
     """The model with its padding, or None if the working dtype is too coarse."""
     layout = _layout(X, k, hardware_of(X).rounding(dtypes.rounds_products))
-    if recipe.indexes or recipe.on_host or journal.get() is not None:
+    if is_steered := bool(recipe.indexes or recipe.on_host or journal.get()):
         layout = dataclasses.replace(layout, stepwise=True)
     space, first = (None, None) if start is None else (start.space, start.fit)
     is_streamed = isinstance(X, Chunks)
@@ -124,8 +126,9 @@ def _fit_on_host(
         places = None
         if layout.ends_early and recipe.by_value and copies.abound(rows):
             rows, places = copies.merged(rows)
-            stepwise = copies.is_long(rows, layout, k) or journal.get() is not None
-            layout = dataclasses.replace(layout, stepwise=stepwise)
+        length = layout.hardware.length(layout.rows, X.shape[1], k)
+        if layout.ends_early and length < _LENGTH_AT_ONCE and not is_steered:
+            layout = dataclasses.replace(layout, stepwise=False)
 
         def best_of(done: int) -> Model:
             times = min(size, restarts - done)
@@ -137,8 +140,12 @@ def _fit_on_host(
         # Small fits on a CPU use its cores for different restarts.
         alone = layout.stepwise or layout.mesh is not None or not layout.hardware.is_cpu
         threads = 1 if alone else cores()
-        size = restarts if layout.stepwise else min(-(-restarts // threads), _RESTARTS_AT_ONCE)
-        best = functools.reduce(better, on_threads(best_of, range(0, restarts, size), threads))
+        most = _RESTARTS_AT_ONCE // (1 + 4 * length)
+        size = restarts if layout.stepwise else min(-(-restarts // threads), most)
+        if restarts == 1 and layout.burst > 1 and not layout.stepwise:
+            best = solve_on_team(recipe, rows, first, key, layout)
+        else:
+            best = functools.reduce(better, on_threads(best_of, range(0, restarts, size), threads))
         if start is None and not recipe.indexes and results.underflowed(best, rows, layout):
             return None
     model = results.to_host(best)

@@ -18,7 +18,7 @@ _LANE_GRAIN = 1024
 _LONGEST_STRIPE = 2**15
 _BLOCK = 2**21  # Values in a block of a stream on a CPU. An accelerator's is a tile.
 _BURST_WORK, _LONGEST_BURST = 2**34, 64  # For each lane; passes. A burst cannot be interrupted.
-_TEAM_ROWS = 2**24
+_TEAM_ROWS = 2**24  # Rows times lanes: each lane of a team may hold a few numbers for every row.
 _MOST_ROWS = 2_000_000_000  # Row numbers, padding included, are 32-bit.
 
 
@@ -55,17 +55,18 @@ class Layout:
     def plan(cls, n: int, d: int, k: int, hardware: Hardware, *, traced: bool = False) -> "Layout":
         """The layout for n rows of d columns and about k clusters."""
         rows = padded(n)
-        length = 0 if traced else hardware.length(rows, d, k)
-        lanes = min(cores(), 2 * math.isqrt(length), rows // _LANE_GRAIN) if hardware.is_cpu else 1
-        ends_early = length > 0 and hardware.is_cpu
+        work = 0 if traced else hardware.work(rows, d, k)
+        is_long = work >= hardware.stepwise_work
+        wanted = 2 * math.isqrt(2 * work // hardware.stepwise_work) if hardware.is_cpu else 1
+        lanes, ends_early = min(cores(), wanted, rows // _LANE_GRAIN), is_long and hardware.is_cpu
         if lanes <= 1:
-            return replace(cls.whole(rows, hardware), stepwise=length > 0, ends_early=ends_early)
+            return replace(cls.whole(rows, hardware), stepwise=is_long, ends_early=ends_early)
         rows = _round_up(rows, lanes * (_LANE_GRAIN if rows > _LONGEST_STRIPE else _GRAIN))
         stripe = _divisor(rows // lanes, _LONGEST_STRIPE)
-        # Each lane of a team may hold arrays with an entry for every row.
-        burst = min(_BURST_WORK * lanes // hardware.work(rows, d, k), _LONGEST_BURST)
-        burst = burst if rows * lanes <= _TEAM_ROWS else 1
-        return cls(hardware, rows, True, lanes, stripe, ends_early=ends_early, burst=burst)
+        burst = (
+            min(_BURST_WORK * lanes // work, _LONGEST_BURST) if rows * lanes <= _TEAM_ROWS else 1
+        )
+        return cls(hardware, rows, is_long, lanes, stripe, ends_early=ends_early, burst=burst)
 
     @classmethod
     def whole(cls, rows: int, hardware: Hardware) -> "Layout":

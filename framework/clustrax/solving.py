@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+import clustrax.engine.team as team
 import clustrax.inputs as inputs
 import clustrax.results as results
 import clustrax.settings as settings
-from clustrax.compiling import compiled
+from clustrax.compiling import Sealed, compiled
 from clustrax.engine.control import run
 from clustrax.engine.staging import Staged, as_data, stage
 from clustrax.hooks import Transform
@@ -73,6 +74,21 @@ def solve(recipe: Recipe, rows: Staged, first: Fit | None, key: Any, layout: Lay
     return (_solve if layout.stepwise else _solve_at_once)(recipe, rows, first, key, layout)
 
 
+def solve_on_team(
+    recipe: Recipe, rows: Staged, first: Fit | None, key: Any, layout: Layout
+) -> Model:
+    """`solve` as one program, in which the lanes share out the passes of loops."""
+    mesh, arguments = (
+        team.of(layout.lanes),
+        (recipe._replace(transforms=()), rows, first, key, layout),
+    )
+    try:
+        model, _ = _solve_lane(mesh, team.share(mesh, Sealed.of(arguments)), None)
+    except team.CallsBack:
+        return solve(*arguments)
+    return jax.tree.map(np.asarray, model).open()
+
+
 def _fit_transform(transform: Transform, rows: Staged, key: Any, layout: Layout) -> Transform:
     data = as_data(rows, layout)
     data = dataclasses.replace(data, space=Space((), rows.space.frame, data.columns))
@@ -88,6 +104,11 @@ def _solve(recipe: Recipe, rows: Staged, first: Fit | None, key: Any, layout: La
         data = dataclasses.replace(data, indexes=built)
     step, key = _typed(recipe.step, key, data.dtype)
     return results.summarize(data, run(step, data, first, key))
+
+
+@team.program
+def _solve_lane(arguments: Sealed, _: None) -> tuple[Sealed, None]:
+    return Sealed.of(_solve(*arguments.open())), None
 
 
 _fit_transform_at_once, _solve_at_once = compiled(_fit_transform), compiled(_solve)

@@ -14,7 +14,6 @@ from jaxtyping import Array, Float, Int
 import clustrax.kernels as kernels
 import clustrax.tiling as tiling
 from clustrax.engine.staging import Staged
-from clustrax.layout import Layout
 
 
 def abound(rows: Staged) -> bool:
@@ -30,12 +29,6 @@ def abound(rows: Staged) -> bool:
     keys = sum(np.asarray(column)[sample] * np.float64(random.random()) for column in rows.stored)
     singles, pairs = np.bincount(np.unique_counts(keys).counts, minlength=3)[1:3]
     return bool(singles**2 <= 2 * n * pairs)
-
-
-def is_long(rows: Staged, layout: Layout, k: int) -> bool:
-    """Whether passes over merged rows are still worth steering, or their padding still large."""
-    count = max(int(rows.n), layout.rows // 8)
-    return layout.hardware.length(count, len(rows.space.frame.shift), k) > 1
 
 
 def merged(rows: Staged) -> tuple[Staged, Int[np.ndarray, " n"]]:

@@ -12,10 +12,11 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Int, PyTree
 
+import clustrax.engine.team as team
 import clustrax.tiling as tiling
 from clustrax.compiling import ONE_CORE, Sealed
 from clustrax.data import Data
-from clustrax.layout import AXIS, Layout
+from clustrax.layout import Layout
 from clustrax.threads import in_turn
 
 
@@ -39,15 +40,27 @@ def join(memos: tuple[PyTree, ...], layout: Layout) -> PyTree:
     return memos[0] if layout.lanes == 1 else jax.tree.map(interleave, *memos)
 
 
-def gather(memo: PyTree, layout: Layout) -> PyTree:
-    """`join`, by a lane of a team, which has only its own part."""
-    stacked, lanes = lax.all_gather(memo, AXIS), range(layout.lanes)
+def own(memo: PyTree, layout: Layout) -> PyTree:
+    """What this program keeps of a memo: in a team, its lane's part."""
+    return part(memo, lax.axis_index(team.LANE), layout) if team.shares_out(layout) else memo
+
+
+def whole(memo: PyTree, layout: Layout) -> PyTree:
+    """Undoes `own`."""
+    if not team.shares_out(layout):
+        return memo
+    stacked, lanes = lax.all_gather(memo, team.LANE), range(layout.lanes)
     return join(tuple(jax.tree.map(operator.itemgetter(i), stacked) for i in lanes), layout)
 
 
 def measure(loop: Any, data: Data, state: PyTree, memo: PyTree) -> tuple[PyTree, PyTree]:
-    """A whole pass, within a program."""
-    return data.across(lambda part, own: loop.measure(part, state, own), memo)
+    """A pass, within a program."""
+    if not team.shares_out(data.layout):
+        return data.across(lambda part, own: loop.measure(part, state, own), memo)
+    total, memo = loop.measure(
+        dataclasses.replace(data, lane=lax.axis_index(team.LANE)), state, memo
+    )
+    return lax.psum(total, team.LANE), memo
 
 
 def measure_lanes(

@@ -19,9 +19,8 @@ import clustrax.engine.team as team
 from clustrax.compiling import Sealed, compiled
 from clustrax.data import Data
 from clustrax.engine.checkpoints import journal
-from clustrax.engine.control import repeat
+from clustrax.engine.control import choose, repeat
 from clustrax.engine.rare import usual_first, without_rare
-from clustrax.layout import AXIS
 from clustrax.registry import plugins
 from clustrax.threads import thread_pool
 
@@ -67,17 +66,21 @@ class Loop[State, Result](eqx.Module):
             task: What observers call this loop.
             passes: How many there will be, if that is known.
             points: How many a pass meets, if far fewer than the clusters. Short passes are not
-                worth steering.
+                worth steering or sharing out.
         """
         layout = data.layout
-        is_long = points is None or layout.hardware.length(layout.rows, data.columns, points) > 0
-        if not (layout.stepwise and (is_long or layout.is_streamed)):
+        is_short = points is not None and not layout.hardware.length(
+            layout.rows, data.columns, points
+        )
+        if is_short and not layout.is_streamed:
+            alone = dataclasses.replace(layout, lanes=1)
+            return _run_at_once(self, dataclasses.replace(data, layout=alone), args)
+        if not layout.stepwise:
             return _run_at_once(self, data, args)
         report = functools.partial(plugins().hook.clustrax_progress, task=task, total=passes)
-        import os
+        steer = _run_in_bursts if layout.burst > 1 and journal.get() is None else _run_stepwise
         try:
-            in_bursts = layout.burst > 1 and journal.get() is None and not os.environ.get("NOB")
-            result, done = (_run_in_bursts if in_bursts else _run_stepwise)(self, data, args, report)
+            result, done = steer(self, data, args, report)
         except team.CallsBack:
             result, done = _run_stepwise(self, data, args, report)
         report(done=passes or done, total=passes or done)
@@ -87,20 +90,27 @@ class Loop[State, Result](eqx.Module):
 @compiled
 def _run_at_once[State, Result](loop: Loop[State, Result], data: Data, args: tuple) -> Result:
     state, memo = loop.start(data, *args)
-    measure = jax.jit(lambda state, memo: lanes.measure(loop, data, state, memo))
+    end, memo = _passes(loop, data, state, lanes.own(memo, data.layout))
+    return loop.finish(data, end.state, end.total, lanes.whole(memo, data.layout))
 
-    def body(carry: tuple) -> tuple:
-        state, _, memo, _ = carry
-        total, memo = measure(state, memo)
-        last = loop.is_last(state)
-        state = lax.cond(
-            last, lambda: state, lambda: loop.advance(data, state, total, lambda: memo)
-        )
-        return state, total, memo, last
 
-    total = jax.tree.map(jnp.zeros_like, measure.eval_shape(state, memo)[0])
-    carry = repeat(data, lambda carry: ~carry[3], body, (state, total, memo, jnp.bool(False)))
-    return loop.finish(data, *carry[:3])
+def _run_in_bursts[State, Result](
+    loop: Loop[State, Result], data: Data, args: tuple, report: Callable
+) -> tuple[Result, int]:
+    mesh, at_home, done = team.of(data.layout.lanes), Sealed.of((loop, data)), 0
+    sealed, arguments = team.share(mesh, (at_home, Sealed.of(args)))
+    state, memo = _start_team(mesh, (sealed, arguments), None)
+    while True:
+        end, memo = _burst(mesh, (sealed, state), memo)
+        state, end = end.state, jax.device_get(end)
+        before, done = done, done + int(end.done)
+        if end.is_halted and not end.is_last:
+            state, _ = _advance(at_home, end.state, (end.total,), team.parts(mesh, memo))
+            state, done = team.share(mesh, state), done + 1
+        for i in range(before, done):
+            report(done=i)
+        if end.is_last:
+            return _finish(loop, data, end.state, (end.total,), team.parts(mesh, memo)), done
 
 
 def _run_stepwise[State, Result](
@@ -122,67 +132,52 @@ def _run_stepwise[State, Result](
     return _finish(loop, data, state, totals, memos), done
 
 
-class _Burst(NamedTuple):
+class _Passes(NamedTuple):
     state: PyTree
     total: PyTree  # Of the latest pass.
-    done: Int[Array, ""]  # Passes after which the state advanced.
-    halted: Bool[Array, ""]  # The state was measured, and is the last or needs a rare branch.
+    done: Int[Array, ""]  # How often the state has advanced.
+    is_halted: Bool[Array, ""]  # The state is measured, and is the last or needs a rare branch.
     is_last: Bool[Array, ""]
 
 
-def _run_in_bursts[State, Result](
-    loop: Loop[State, Result], data: Data, args: tuple, report: Callable
-) -> tuple[Result, int]:
-    mesh, done, at_home = team.of(data.layout.lanes), 0, Sealed.of((loop, data))
-    sealed, arguments = team.share(mesh, (at_home, Sealed.of(args)))
-    state, memo = _start_lanes(mesh, (sealed, arguments), None)
-    while True:
-        burst, memo = _burst(mesh, (sealed, state), memo)
-        state, burst = burst.state, jax.device_get(burst)
-        if burst.halted and not burst.is_last:
-            state, _ = _advance(at_home, burst.state, (burst.total,), team.parts(mesh, memo))
-            state, burst = team.share(mesh, state), burst._replace(done=burst.done + 1)
-        for _ in range(burst.done):
-            report(done=done)
-            done += 1
-        if burst.is_last:
-            return _finish(loop, data, burst.state, (burst.total,), team.parts(mesh, memo)), done
+def _passes(
+    loop: Loop, data: Data, state: PyTree, memo: PyTree, limit: int | None = None
+) -> tuple[_Passes, PyTree]:
+    """Passes within a program. One with a `limit` leaves rare branches to the host."""
+    measure = jax.jit(lambda state, memo: lanes.measure(loop, data, state, memo))
 
-
-@team.program
-def _start_lanes(shared: tuple[Sealed, Sealed], _: None) -> tuple[PyTree, PyTree]:
-    (loop, data), args = (sealed.open() for sealed in shared)
-    state, memo = loop.start(data, *args)
-    return state, lanes.part(memo, lax.axis_index(AXIS), data.layout)
-
-
-@team.program
-def _burst(shared: tuple[Sealed, PyTree], memo: PyTree) -> tuple[_Burst, PyTree]:
-    (loop, data), state = shared[0].open(), shared[1]
-    own = dataclasses.replace(data, lane=lax.axis_index(AXIS))
-    measure = jax.jit(lambda state, memo: lanes.measure(loop, own, state, memo))
-
-    def body(carry: tuple[_Burst, PyTree]) -> tuple[_Burst, PyTree]:
+    def body(carry: tuple[_Passes, PyTree]) -> tuple[_Passes, PyTree]:
         (state, _, done, _, _), memo = carry
         total, memo = measure(state, memo)
-        total, is_last = lax.psum(total, AXIS), loop.is_last(state)
+        is_last, whole = loop.is_last(state), lambda: lanes.whole(memo, data.layout)
 
         def advance() -> tuple[PyTree, Array]:
-            whole = functools.partial(lanes.gather, memo, data.layout)
-            new, is_due = without_rare(loop.advance, data, state, total, whole)
-            if is_due is None:
-                return new, is_last
-            return jax.tree.map(functools.partial(jnp.where, is_due), state, new), is_due
+            call = functools.partial(loop.advance, data, state, total, whole)
+            new, is_due = (call(), None) if limit is None else without_rare(call)
+            return (new, is_last) if is_due is None else (choose(is_due, state, new), is_due)
 
-        new, halted = lax.cond(is_last, lambda: (state, is_last), advance)
-        return _Burst(new, total, done + ~halted, halted, is_last), memo
+        new, is_halted = lax.cond(is_last, lambda: (state, is_last), advance)
+        return _Passes(new, total, done + ~is_halted, is_halted, is_last), memo
 
-    def more(carry: tuple[_Burst, PyTree]) -> Array:
-        return ~carry[0].halted & (carry[0].done < data.layout.burst)
+    def more(carry: tuple[_Passes, PyTree]) -> Bool[Array, ""]:
+        return ~carry[0].is_halted & (limit is None or carry[0].done < limit)
 
     total = jax.tree.map(jnp.zeros_like, measure.eval_shape(state, memo)[0])
-    start = _Burst(state, total, jnp.int32(0), jnp.bool(False), jnp.bool(False))
-    return lax.while_loop(more, body, (start, memo))
+    start = _Passes(state, total, jnp.int32(0), jnp.bool(False), jnp.bool(False))
+    return repeat(data, more, body, (start, memo))
+
+
+@team.program
+def _start_team(shared: tuple[Sealed, Sealed], _: None) -> tuple[PyTree, PyTree]:
+    (loop, data), args = (sealed.open() for sealed in shared)
+    state, memo = loop.start(data, *args)
+    return state, lanes.own(memo, data.layout)
+
+
+@team.program
+def _burst(shared: tuple[Sealed, PyTree], memo: PyTree) -> tuple[_Passes, PyTree]:
+    (loop, data), state = shared[0].open(), shared[1]
+    return _passes(loop, data, state, memo, data.layout.burst)
 
 
 @compiled

@@ -15,9 +15,10 @@ from jaxlib.xla_client import make_cpu_client
 from jaxtyping import PyTree
 
 from clustrax.compiling import ONE_CORE
-from clustrax.layout import AXIS
+from clustrax.layout import Layout
 from clustrax.threads import cores
 
+LANE = "clustrax_lane"  # The axis of a team.
 _turn = threading.Lock()  # Programs that each held some devices would wait for one another.
 
 
@@ -28,7 +29,7 @@ class CallsBack(Exception):
 @functools.cache
 def of(lanes: int) -> Mesh:
     """A device for each lane."""
-    return Mesh(_devices(max(lanes, cores()))[:lanes], (AXIS,))
+    return Mesh(_devices(max(lanes, cores()))[:lanes], (LANE,))
 
 
 @functools.cache
@@ -36,16 +37,23 @@ def _devices(count: int) -> Sequence[Any]:
     return make_cpu_client(num_devices=count).devices()
 
 
+def shares_out(layout: Layout) -> bool:
+    """Whether the code being traced is one lane's, in a team."""
+    return layout.lanes > 1 and LANE in jax.sharding.get_abstract_mesh().manual_axes
+
+
 def share(mesh: Mesh, arrays: PyTree) -> PyTree:
     """The arrays on every device, without a copy."""
     everywhere = NamedSharding(mesh, PartitionSpec())
-    return jax.device_put(jax.device_get(arrays), everywhere, may_alias=True)
+    return jax.device_put(arrays, everywhere, may_alias=True)
 
 
 def parts(mesh: Mesh, own: PyTree) -> tuple[PyTree, ...]:
     """Each lane's own arrays, on the host."""
     lanes = range(mesh.size)
-    return jax.device_get(tuple(jax.tree.map(lambda a, i=i: a.addressable_data(i), own) for i in lanes))
+    return jax.device_get(
+        tuple(jax.tree.map(lambda a, i=i: a.addressable_data(i), own) for i in lanes)
+    )
 
 
 def program(fn: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]]) -> Callable:
@@ -53,7 +61,7 @@ def program(fn: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]]) -> Callable:
 
     @functools.wraps(fn)
     def on_all(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree]:
-        specs = PartitionSpec(), PartitionSpec(AXIS)
+        specs = PartitionSpec(), PartitionSpec(LANE)
         each = jax.jit(jax.shard_map(fn, in_specs=specs, out_specs=specs, check_vma=False))
         if _calls_back(each.trace(shared, own).jaxpr):
             raise CallsBack

@@ -73,19 +73,13 @@ class KMeansPP(cx.Init, cx.Loop[_Round, Array]):
             return KMeansParallel(self.n_clusters, trials=self.trials).seed(data, key)
         data = in_own_order(data)
         k, fixed = self.n_clusters, data.frozen()
-        return _at(data, self.run(fixed, key, task="Seeding", passes=k, points=1 + self.trials))
+        return _at(
+            data, self.run(fixed, key, task="Seeding", passes=k, points=self._pool_size(data))
+        )
 
     def start(self, data: cx.Data, key: PRNGKeyArray) -> tuple[_Round, _Memo]:  # type: ignore[override]
         n, k = data.layout.rows, self.n_clusters
-        size = min(
-            _POOL * (1 if data.columns < 128 else 2),
-            _POOL_BYTES // (n * data.dtype.itemsize),
-            self.trials * k,
-            8 + 3 * k // 2,  # Early rounds turn down most of a pool.
-        )
-        lasts = data.columns > cx.kernels.NARROW and size > 2 * self.trials
-        size = size if lasts else 1 + self.trials
-
+        size = self._pool_size(data)
         fractions = uniforms(key, (k, 2, size))
         first = draw(data.weights, fractions[0, 0, 0])
         zeros = jnp.zeros(size, data.dtype)
@@ -94,7 +88,9 @@ class KMeansPP(cx.Init, cx.Loop[_Round, Array]):
         memo = _Memo(
             closest=jnp.full(n, jnp.inf, data.dtype),
             potentials=jnp.zeros((n // BLOCK, self.trials), data.dtype),
-            stored=jnp.zeros((n // rows, size, rows), data.dtype) if lasts else None,
+            stored=jnp.zeros((n // rows, size, rows), data.dtype)
+            if size > 1 + self.trials
+            else None,
         )
         return _Round(jnp.full(k, first), jnp.int32(0), pool, self._fresh(), fractions), memo
 
@@ -159,6 +155,17 @@ class KMeansPP(cx.Init, cx.Loop[_Round, Array]):
 
     def finish(self, data: cx.Data, state: _Round, total: Array, memo: _Memo) -> Int[Array, " k"]:
         return state.centers.at[-1].set(state.pool.rows[state.picks[1 + _first_best(total)]])
+
+    def _pool_size(self, data: cx.Data) -> int:
+        """Rows drawn at once: those of one round, unless more are worth their memory."""
+        size = min(
+            _POOL * (1 if data.columns < 128 else 2),
+            _POOL_BYTES // (data.layout.rows * data.dtype.itemsize),
+            self.trials * self.n_clusters,
+            8 + 3 * self.n_clusters // 2,  # Early rounds turn down most of a pool.
+        )
+        lasts = data.columns > cx.kernels.NARROW and size > 2 * self.trials
+        return size if lasts else 1 + self.trials
 
     def _fresh(self) -> Int[Array, " 1+trials"]:
         return jnp.arange(1 + self.trials, dtype=jnp.int32)
