@@ -6,6 +6,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.extend.core import get_opaque_trace_state
 from jaxtyping import Array, PyTree
 
 # A CPU tile is sized for one core's cache, and threads of ours fill the other cores. Splitting
@@ -65,9 +66,15 @@ def compiled[**P, T](fn: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
+with jax.core.eval_context():
+    _EAGER = get_opaque_trace_state()
+
+
 def is_traced(*trees: PyTree) -> bool:
     """Whether work on these would be traced. Inside `jit`, even work on constants is."""
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((trees, _probe())))
+    return get_opaque_trace_state() != _EAGER and any(
+        isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((trees, _probe()))
+    )
 
 
 @jax.jit

@@ -17,7 +17,7 @@ import clustrax.results as results
 import clustrax.settings as settings
 from clustrax.compiling import Sealed, is_traced
 from clustrax.engine.checkpoints import digest, journal, plain
-from clustrax.engine.combinators import Restarts, better
+from clustrax.engine.combinators import Restarts
 from clustrax.engine.devices import hardware_of, on_device_of
 from clustrax.engine.staging import is_resolved
 from clustrax.hooks import Step
@@ -26,15 +26,12 @@ from clustrax.layout import Layout
 from clustrax.model import Model
 from clustrax.placing import Rule
 from clustrax.recipe import Recipe
-from clustrax.solving import Dtypes, as_key, prepare, solve, solve_on_team
+from clustrax.solving import Dtypes, as_key, best_of, prepare, solve
 from clustrax.sources import Chunks, Sharded, as_rows, is_large_map
 from clustrax.sources.feed import Feed
 from clustrax.state import Status
-from clustrax.threads import cores, on_threads
 
-# A compiled call cannot be interrupted, so it must not be too long.
-_LENGTH_AT_ONCE = 4  # Of a pass, on a CPU.
-_RESTARTS_AT_ONCE = 128
+_WORTH_STEERING = 4  # The length of a pass. Shorter fits are faster as one program on all lanes.
 
 
 def fit(
@@ -127,25 +124,9 @@ def _fit_on_host(
         if layout.ends_early and recipe.by_value and copies.abound(rows):
             rows, places = copies.merged(rows)
         length = layout.hardware.length(layout.rows, X.shape[1], k)
-        if layout.ends_early and length < _LENGTH_AT_ONCE and not is_steered:
+        if layout.ends_early and length < _WORTH_STEERING and not is_steered:
             layout = dataclasses.replace(layout, stepwise=False)
-
-        def best_of(done: int) -> Model:
-            times = min(size, restarts - done)
-            step = Restarts(recipe.step, times, first=done) if restarts > 1 else None
-            model = solve(recipe._replace(step=step or recipe.step), rows, first, key, layout)
-            np.asarray(model.cost)  # The work is done on this thread.
-            return model
-
-        # Small fits on a CPU use its cores for different restarts.
-        alone = layout.stepwise or layout.mesh is not None or not layout.hardware.is_cpu
-        threads = 1 if alone else cores()
-        most = _RESTARTS_AT_ONCE // (1 + 4 * length)
-        size = restarts if layout.stepwise else min(-(-restarts // threads), most)
-        if restarts == 1 and layout.burst > 1 and not layout.stepwise:
-            best = solve_on_team(recipe, rows, first, key, layout)
-        else:
-            best = functools.reduce(better, on_threads(best_of, range(0, restarts, size), threads))
+        best = best_of(restarts, recipe, rows, first, key, layout)
         if start is None and not recipe.indexes and results.underflowed(best, rows, layout):
             return None
     model = results.to_host(best)

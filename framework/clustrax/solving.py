@@ -1,6 +1,8 @@
 """The stages of one run: fit the transforms, stage the rows, and take the steps."""
 
+import contextlib
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +15,7 @@ import clustrax.inputs as inputs
 import clustrax.results as results
 import clustrax.settings as settings
 from clustrax.compiling import Sealed, compiled
+from clustrax.engine.combinators import Restarts, better
 from clustrax.engine.control import run
 from clustrax.engine.staging import Staged, as_data, stage
 from clustrax.hooks import Transform
@@ -21,6 +24,9 @@ from clustrax.model import Model
 from clustrax.recipe import Recipe
 from clustrax.space import Space
 from clustrax.state import Fit
+from clustrax.threads import cores, on_threads
+
+_RESTARTS_AT_ONCE = 128  # A compiled call cannot be interrupted, so it must not be too long.
 
 
 class Dtypes(NamedTuple):
@@ -74,19 +80,30 @@ def solve(recipe: Recipe, rows: Staged, first: Fit | None, key: Any, layout: Lay
     return (_solve if layout.stepwise else _solve_at_once)(recipe, rows, first, key, layout)
 
 
-def solve_on_team(
-    recipe: Recipe, rows: Staged, first: Fit | None, key: Any, layout: Layout
+def best_of(
+    restarts: int, recipe: Recipe, rows: Staged, first: Fit | None, key: Any, layout: Layout
 ) -> Model:
-    """`solve` as one program, in which the lanes share out the passes of loops."""
-    mesh, arguments = (
-        team.of(layout.lanes),
-        (recipe._replace(transforms=()), rows, first, key, layout),
-    )
-    try:
-        model, _ = _solve_lane(mesh, team.share(mesh, Sealed.of(arguments)), None)
-    except team.CallsBack:
-        return solve(*arguments)
-    return jax.tree.map(np.asarray, model).open()
+    """The best of so many runs of `solve`, outside any trace."""
+    recipe = recipe._replace(transforms=())
+    is_plain = not layout.stepwise and layout.mesh is None
+    if is_plain and restarts == 1 and layout.burst > 1:
+        mesh, arguments = team.of(layout.lanes), (recipe, rows, first, key, layout)
+        with contextlib.suppress(team.CallsBack):
+            model, _ = _solve_lane(mesh, team.share(mesh, Sealed.of(arguments)), None)
+            return jax.tree.map(np.asarray, model).open()
+
+    def some(done: int) -> Model:
+        times = min(size, restarts - done)
+        step = Restarts(recipe.step, times, first=done) if restarts > 1 else recipe.step
+        model = solve(recipe._replace(step=step), rows, first, key, layout)
+        np.asarray(model.cost)  # The work is done on this thread.
+        return model
+
+    # Small fits on a CPU use its cores for different restarts.
+    threads = cores() if is_plain and layout.hardware.is_cpu else 1
+    most = _RESTARTS_AT_ONCE // (8 if layout.burst > 1 else 1)
+    size = restarts if layout.stepwise else min(-(-restarts // threads), most)
+    return functools.reduce(better, on_threads(some, range(0, restarts, size), threads))
 
 
 def _fit_transform(transform: Transform, rows: Staged, key: Any, layout: Layout) -> Transform:
