@@ -39,7 +39,7 @@ class Data(eqx.Module):
     space: Space
     layout: Layout = eqx.field(static=True)
     targets: kernels.Targets | None = None  # Set by `against`.
-    lane: Int[Array, ""] | None = None  # If set, sweeps cover this lane alone.
+    lane: Int[Array, ""] | None = None  # If set, sweeps cover this lane, up to its padding.
     indexes: dict[str, PyTree] | None = None  # What each `Index` has built, by its name.
     feed: Feed | None = None  # The rows of a stream.
     first: Int[Array, ""] | None = None  # In a part of a table, the number of its first row.
@@ -70,9 +70,7 @@ class Data(eqx.Module):
             sums = tile.weights.sum(), offset, kernels.weighted_sum(norms, tile.weights)
             return sums, None if old is None else norms
 
-        # The padding needs its norms too, or it would always be in doubt.
-        whole = dataclasses.replace(data, layout=dataclasses.replace(layout, ends_early=False))
-        (mass, offset, norm), found = whole.scan(visit, None if layout.is_streamed else norms)
+        (mass, offset, norm), found = data.scan(visit, None if layout.is_streamed else norms)
         spread = norm / mass - ((offset / mass) ** 2).sum()
         variance, norms = jnp.maximum(spread, 0) / len(origin), norms if found is None else found
         return dataclasses.replace(data, norms=norms, mass=mass, variance=variance)
@@ -260,10 +258,12 @@ class Data(eqx.Module):
             return tiling.join(
                 lambda i: self.block(i).map(fn, *tiling.share(per_row, i, parts)), parts
             )
-        size, tiles = self._tiling(None)
-        return tiling.join(
-            lambda i: fn(self._tile(i, size), *tiling.share(per_row, i, tiles)), tiles
-        )
+        walk = self._walk(None)
+
+        def visit(i: Array) -> PyTree:
+            return fn(self.rows(walk.start(i), walk.size), *tiling.share(per_row, i, walk.tiles))
+
+        return tiling.join(visit, walk.tiles)
 
     def scan(
         self,
@@ -279,14 +279,13 @@ class Data(eqx.Module):
         """
 
         def over_tiles(part: Data, memo: PyTree, *per_row: PyTree) -> tuple[PyTree, PyTree]:
-            size, tiles = part._tiling(tile_rows)
-            return tiling.fold(
-                lambda i, own: fn(part._tile(i, size), own, *tiling.share(per_row, i, tiles)),
-                memo,
-                tiles,
-                combine,
-                None if memo is None else part._tiles_with_rows(size),
-            )
+            walk = part._walk(tile_rows)
+
+            def visit(i: Array, own: PyTree) -> tuple[PyTree, PyTree]:
+                tile = part.rows(walk.start(i), walk.size)
+                return fn(tile, own, *tiling.share(per_row, i, walk.tiles))
+
+            return tiling.fold(visit, memo, walk.tiles, combine, walk.end(part.count))
 
         return self.across(over_tiles, memo, *per_row, combine=combine)
 
@@ -296,13 +295,14 @@ class Data(eqx.Module):
         """`scan` for a memo of which little changes: long tiles get a window onto it, no copy."""
 
         def over_stripes(part: Data, memo: PyTree) -> tuple[PyTree, PyTree]:
-            size, tiles = part._tiling(part.layout.stripe)
+            walk = part._walk(part.layout.stripe)
 
             def visit(i: Array, memo: PyTree) -> tuple[PyTree, PyTree]:
-                partial, window = fn(part._tile(i, size), kernels.Window(memo, i * size, size))
+                window = kernels.Window(memo, i * walk.size, walk.size)
+                partial, window = fn(part.rows(walk.start(i), walk.size), window)
                 return partial, window.arrays
 
-            return tiling.accumulate(visit, memo, tiles, "sum", part._tiles_with_rows(size))
+            return tiling.accumulate(visit, memo, walk.tiles, "sum", walk.end(part.count))
 
         return self.across(over_stripes, memo)
 
@@ -354,24 +354,6 @@ class Data(eqx.Module):
         k = 0 if self.targets is None else len(self.targets.points)
         return self.layout.tile(self.layout.hardware.tile_rows(self.columns, k))
 
-    def _tiling(self, tile_rows: int | None) -> tuple[int, int]:
+    def _walk(self, tile_rows: int | None) -> tiling.Walk:
         size = self.tile_rows if tile_rows is None else self.layout.tile(tile_rows)
-        return size, self.layout.rows // (1 if self.lane is None else self.layout.lanes) // size
-
-    def _tiles_with_rows(self, size: int) -> Int[Array, ""] | None:
-        """How many tiles come before the padding, if passes end there."""
-        if not self.layout.ends_early:
-            return None
-        rows, stripe, lanes = self.count, self.layout.stripe, self.layout.lanes
-        if self.lane is not None:
-            turns, rest = jnp.divmod(rows, stripe * lanes)
-            rows = turns * stripe + (rest - self.lane * stripe).clip(0, stripe)
-        return (rows + size - 1) // size
-
-    def _tile(self, i: Int[Array, ""], size: int) -> Tile:
-        start = i * size
-        if self.lane is not None:
-            stripe = self.layout.stripe
-            turn = lax.div(start, jnp.int32(stripe))
-            start += (turn * (self.layout.lanes - 1) + self.lane) * stripe
-        return self.rows(start, size)
+        return tiling.Walk(self.layout, size, self.lane)

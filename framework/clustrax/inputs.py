@@ -170,8 +170,15 @@ def computing_in(*dtypes: np.dtype, traced: bool = False) -> Iterator[None]:
         jax.enable_x64(x64),
         jax.numpy_rank_promotion("allow"),
         jax.numpy_dtype_promotion("standard"),
+        contextlib.nullcontext() if traced else _without_mesh(),
     ):
         yield
+
+
+def _without_mesh() -> contextlib.AbstractContextManager:
+    """The caller's mesh would claim programs whose arrays are on other devices."""
+    with jax.core.eval_context():  # JAX sets no mesh under grad, even for work on constants.
+        return jax.set_mesh(None)
 
 
 def device_of(X: Table) -> Any:

@@ -29,15 +29,15 @@ class Layout:
     Attributes:
         hardware: The kind of device.
         rows: The row count after padding.
-        stepwise: A pass is long, so the host steers loops: it can then use several cores,
-            report progress and be interrupted. Otherwise a fit is one compiled program.
-        lanes: Parts of the table that run on threads of their own.
+        stepwise: A pass is long, so the host steers loops: it can then report progress and be
+            interrupted. Otherwise a fit is one compiled program.
+        lanes: Parts of the table that run on cores of their own.
         stripe: Rows go to the lanes in turn, this many at a time, to even out the work.
-        burst: Passes that the lanes make in one call, as a team. If 1, the host starts each lane.
+        burst: Passes that the lanes make in one call, as a team. Under 2, they are no team.
         parts: Equal runs of rows: one for each device of a mesh, or the blocks of a stream.
         mesh: The devices, if the rows are sharded.
         is_streamed: Only a few parts are in memory at a time. The lanes take them in turn.
-        ends_early: A pass leaves out the tiles that are all padding, so rows may be merged.
+        ends_early: Even one lane's passes leave out the padding, so rows may be merged.
     """
 
     hardware: Hardware

@@ -136,8 +136,10 @@ def _typed(piece: Any, key: Any, dtype: np.dtype) -> tuple[Any, PRNGKeyArray]:
     """The piece with its settings in this dtype, and a typed key."""
 
     def cast(leaf: Any) -> Any:
-        is_setting = isinstance(leaf, jax.Array) and leaf.ndim == 0 and leaf.dtype.kind == "f"
-        return leaf.astype(dtype) if is_setting else leaf
+        is_scalar = isinstance(leaf, jax.Array) and leaf.ndim == 0
+        return (
+            leaf.astype(dtype) if is_scalar and jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+        )
 
     if not jnp.issubdtype(key.dtype, jax.dtypes.prng_key):
         key = jax.random.key(key) if key.ndim == 0 else jax.random.wrap_key_data(key)

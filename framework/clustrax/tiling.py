@@ -1,6 +1,7 @@
 """Loops over equal shares of the rows: tiles, blocks of a stream, and the shards of a mesh."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,10 +10,38 @@ from jax.sharding import Mesh, PartitionSpec
 from jaxtyping import Array, Int, PyTree
 
 import clustrax.kernels as kernels
-from clustrax.layout import AXIS
+from clustrax.layout import AXIS, Layout
 
 # From a share's number and its part of the memo, to a partial result and that part's new value.
 Visit = Callable[[Int[Array, ""], PyTree], tuple[PyTree, PyTree]]
+
+
+class Walk(NamedTuple):
+    """The tiles of `size` rows that a sweep visits: all, or one lane's up to its padding."""
+
+    layout: Layout
+    size: int
+    lane: Int[Array, ""] | None
+
+    @property
+    def tiles(self) -> int:
+        return self.layout.rows // (1 if self.lane is None else self.layout.lanes) // self.size
+
+    def start(self, i: Int[Array, ""]) -> Int[Array, ""]:
+        """The first row of a tile."""
+        if self.lane is None:
+            return i * self.size
+        turn = lax.div(i * self.size, jnp.int32(self.layout.stripe))
+        return i * self.size + (turn * (self.layout.lanes - 1) + self.lane) * self.layout.stripe
+
+    def end(self, rows: Int[Array, ""]) -> Int[Array, ""] | None:
+        """How many of a lane's tiles have any of the table's first `rows`."""
+        if self.lane is None:
+            return None
+        stripe = self.layout.stripe
+        turns, rest = jnp.divmod(rows, stripe * self.layout.lanes)
+        own = turns * stripe + (rest - self.lane * stripe).clip(0, stripe)
+        return (own + self.size - 1) // self.size
 
 
 def fold(
@@ -85,7 +114,7 @@ def share(per_row: PyTree, i: Int[Array, ""], shares: int) -> PyTree:
 
     def cut(array: Array) -> Array:
         size = len(array) // shares
-        return lax.dynamic_slice_in_dim(array, i * size, size, allow_negative_indices=False)
+        return kernels.Window(array, i * size, size).read()
 
     return jax.tree.map(cut, per_row)
 
@@ -94,8 +123,7 @@ def put(per_row: PyTree, own: PyTree, i: Int[Array, ""]) -> PyTree:
     """The arrays with another `share`."""
 
     def paste(whole: Array, part: Array) -> Array:
-        start = i * len(part)
-        return lax.dynamic_update_slice_in_dim(whole, part, start, 0, allow_negative_indices=False)
+        return kernels.Window(whole, i * len(part), len(part)).write(part).arrays
 
     return jax.tree.map(paste, per_row, own)
 

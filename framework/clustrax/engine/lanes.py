@@ -1,4 +1,4 @@
-"""One pass of a loop, with each lane of the table on a thread of its own."""
+"""One pass of a loop, by lanes: in a team, or each on a thread of the host."""
 
 import dataclasses
 import functools
@@ -54,13 +54,22 @@ def whole(memo: PyTree, layout: Layout) -> PyTree:
 
 
 def measure(loop: Any, data: Data, state: PyTree, memo: PyTree) -> tuple[PyTree, PyTree]:
-    """A pass, within a program."""
-    if not team.shares_out(data.layout):
-        return data.across(lambda part, own: loop.measure(part, state, own), memo)
-    total, memo = loop.measure(
-        dataclasses.replace(data, lane=lax.axis_index(team.LANE)), state, memo
-    )
-    return lax.psum(total, team.LANE), memo
+    """A whole pass, within a program."""
+    if team.shares_out(data.layout):
+        total, memo = loop.measure(_on(data, lax.axis_index(team.LANE)), state, memo)
+        return lax.psum(total, team.LANE), memo
+    if data.layout.ends_early:
+        return loop.measure(_on(as_one(data), jnp.int32(0)), state, memo)
+    return data.across(lambda part, own: loop.measure(part, state, own), memo)
+
+
+def as_one(data: Data) -> Data:
+    """The same rows, all in one lane."""
+    return dataclasses.replace(data, layout=dataclasses.replace(data.layout, lanes=1))
+
+
+def _on(data: Data, lane: Int[Array, ""]) -> Data:
+    return dataclasses.replace(data, lane=lane)
 
 
 def measure_lanes(
@@ -102,8 +111,9 @@ def _measure_stream(sealed: Sealed, data: Data, state: PyTree, memos: tuple) -> 
 @functools.partial(jax.jit, donate_argnames="memo", compiler_options=ONE_CORE)
 def _measure_lane(sealed: Sealed, lane: Array, state: PyTree, memo: PyTree) -> tuple:
     loop, data = sealed.open()
-    data = data if data.layout.lanes == 1 else dataclasses.replace(data, lane=lane)
-    return measure(loop, data, state, memo)
+    if data.layout.lanes == 1:
+        return measure(loop, data, state, memo)
+    return loop.measure(_on(data, lane), state, memo)
 
 
 @functools.partial(jax.jit, donate_argnames="memo", compiler_options=ONE_CORE)

@@ -34,7 +34,8 @@ def of(lanes: int) -> Mesh:
 
 @functools.cache
 def _devices(count: int) -> Sequence[Any]:
-    return make_cpu_client(num_devices=count).devices()
+    client: Any = make_cpu_client(num_devices=count)
+    return client.devices()
 
 
 def shares_out(layout: Layout) -> bool:
@@ -62,7 +63,9 @@ def program(fn: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]]) -> Callable:
     @functools.wraps(fn)
     def on_all(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree]:
         specs = PartitionSpec(), PartitionSpec(LANE)
-        each = jax.jit(jax.shard_map(fn, in_specs=specs, out_specs=specs, check_vma=False))
+        each = jax.jit(
+            jax.shard_map(fn, mesh=mesh, in_specs=specs, out_specs=specs, check_vma=False)
+        )
         if _calls_back(each.trace(shared, own).jaxpr):
             raise CallsBack
         return each(shared, own)
@@ -71,7 +74,7 @@ def program(fn: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]]) -> Callable:
     compiled = jax.jit(on_all, static_argnums=0, donate_argnums=2, compiler_options=ONE_CORE)
 
     def call(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree]:
-        with _turn, jax.set_mesh(mesh):
+        with _turn:
             return jax.block_until_ready(compiled(mesh, shared, own))
 
     return call

@@ -49,10 +49,8 @@ class Window(NamedTuple):
             self.arrays,
         )
 
-    def swap(self, new: PyTree, picks: Int[Array, " m"] | None = None) -> tuple[PyTree, "Window"]:
-        """`read`, and the window with new values there. Picks past its end are dropped."""
-        # Unless the writing waits for the reading, XLA copies the arrays whole.
-        old, new = lax.optimization_barrier((self.read(picks), new))
+    def write(self, new: PyTree, picks: Int[Array, " m"] | None = None) -> "Window":
+        """With new entries, or new `picks` among them. Picks past its end are dropped."""
 
         def write(array: Array, values: Array) -> Array:
             if picks is None:
@@ -61,7 +59,13 @@ class Window(NamedTuple):
                 )
             return put(array, jnp.where(picks < self.size, self.start + picks, len(array)), values)
 
-        return old, self._replace(arrays=jax.tree.map(write, self.arrays, new))
+        return self._replace(arrays=jax.tree.map(write, self.arrays, new))
+
+    def swap(self, new: PyTree, picks: Int[Array, " m"] | None = None) -> tuple[PyTree, "Window"]:
+        """`read`, then `write`."""
+        # Unless the writing waits for the reading, XLA copies the arrays whole.
+        old, new = lax.optimization_barrier((self.read(picks), new))
+        return old, self.write(new, picks)
 
 
 class Rows(NamedTuple):
