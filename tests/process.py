@@ -55,4 +55,5 @@ else:
         error_of(lambda: cx.Sharded(pd.DataFrame(own[:, :2], columns=list(["ab", "ba"][number])))),
     ]
     found = {"centers": model.cluster_centers_, "labels": model.labels_, "costs": batch.costs}
+    found["alone"] = cx.KMeans(30, random_state=0).fit(X).cluster_centers_
     print(json.dumps({name: a.tolist() for name, a in found.items()} | {"errors": errors}))

@@ -121,6 +121,7 @@ def test_two_processes_give_the_single_device_result():
     assert first["centers"] == second["centers"]
     assert_allclose(first["centers"], whole.cluster_centers_, atol=1e-9)
     assert_array_equal(first["labels"] + second["labels"], whole.labels_)
+    assert_allclose(second["alone"], cx.KMeans(30, random_state=0).fit(table).cluster_centers_)
     batch = cx.fit_batch(cx.Chain(KMeansPP(5), Lloyd()), table[:200], restarts=6)
     assert first["costs"] == second["costs"] == pytest.approx(batch.costs.tolist())
     assert first["errors"][0] == "Process 1 refused its input; see its error."

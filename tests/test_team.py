@@ -23,9 +23,9 @@ WORK = cx.kernels.CPU.work(7168, 10, 6)
 
 @pytest.fixture(params=["one call", "bursts"])
 def calls(request, monkeypatch):
-    """An entry for each time that arrays go to the team, of three lanes."""
+    """An entry for each time that arrays go to the team, of two or three lanes."""
     found, share = [], team.share
-    work = WORK // 3 if request.param == "one call" else 1
+    work = WORK + 1 if request.param == "one call" else 1
     monkeypatch.setattr(devices, "CPU", dataclasses.replace(cx.kernels.CPU, stepwise_work=work))
     monkeypatch.setattr(layout, "cores", lambda: 3)
     monkeypatch.setattr(layout, "_LONGEST_BURST", 3)

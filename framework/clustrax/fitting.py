@@ -31,7 +31,7 @@ from clustrax.sources import Chunks, Sharded, as_rows, is_large_map
 from clustrax.sources.feed import Feed
 from clustrax.state import Status
 
-_WORTH_STEERING = 4  # The length of a pass. Shorter fits are faster as one program on all lanes.
+_SHORT_ONCE_MERGED = 4  # Up to this length of a pass, a merged table is not worth steering.
 
 
 def fit(
@@ -123,9 +123,8 @@ def _fit_on_host(
         places = None
         if layout.ends_early and recipe.by_value and copies.abound(rows):
             rows, places = copies.merged(rows)
-        length = layout.hardware.length(layout.rows, X.shape[1], k)
-        if layout.ends_early and length < _WORTH_STEERING and not is_steered:
-            layout = dataclasses.replace(layout, stepwise=False)
+            if layout.hardware.length(layout.rows, X.shape[1], k) < _SHORT_ONCE_MERGED:
+                layout = dataclasses.replace(layout, stepwise=is_steered)
         best = best_of(restarts, recipe, rows, first, key, layout)
         if start is None and not recipe.indexes and results.underflowed(best, rows, layout):
             return None

@@ -85,8 +85,8 @@ def best_of(
 ) -> Model:
     """The best of so many runs of `solve`, outside any trace."""
     recipe = recipe._replace(transforms=())
-    is_plain = not layout.stepwise and layout.mesh is None
-    if is_plain and restarts == 1 and layout.burst > 1:
+    is_small = not layout.stepwise and layout.mesh is None
+    if is_small and restarts == 1 and layout.burst > 1:
         mesh, arguments = team.of(layout.lanes), (recipe, rows, first, key, layout)
         with contextlib.suppress(team.CallsBack):
             model, _ = _solve_lane(mesh, team.share(mesh, Sealed.of(arguments)), None)
@@ -100,9 +100,8 @@ def best_of(
         return model
 
     # Small fits on a CPU use its cores for different restarts.
-    threads = cores() if is_plain and layout.hardware.is_cpu else 1
-    most = _RESTARTS_AT_ONCE // (8 if layout.burst > 1 else 1)
-    size = restarts if layout.stepwise else min(-(-restarts // threads), most)
+    threads = cores() if is_small and layout.hardware.is_cpu else 1
+    size = restarts if layout.stepwise else min(-(-restarts // threads), _RESTARTS_AT_ONCE)
     return functools.reduce(better, on_threads(some, range(0, restarts, size), threads))
 
 

@@ -46,7 +46,8 @@ def shares_out(layout: Layout) -> bool:
 def share(mesh: Mesh, arrays: PyTree) -> PyTree:
     """The arrays on every device, without a copy."""
     everywhere = NamedSharding(mesh, PartitionSpec())
-    return jax.device_put(arrays, everywhere, may_alias=True)
+    # By way of the host: in a job of several processes, JAX would take the clients for two hosts.
+    return jax.device_put(jax.device_get(arrays), everywhere, may_alias=True)
 
 
 def parts(mesh: Mesh, own: PyTree) -> tuple[PyTree, ...]:
@@ -61,21 +62,23 @@ def program(fn: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]]) -> Callable:
     """`fn(shared, own)` on each lane of a mesh. It returns such a pair, and uses up `own`."""
 
     @functools.wraps(fn)
-    def on_all(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree]:
+    def on_all(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree] | None:
         specs = PartitionSpec(), PartitionSpec(LANE)
         each = jax.jit(
             jax.shard_map(fn, mesh=mesh, in_specs=specs, out_specs=specs, check_vma=False)
         )
-        if _calls_back(each.trace(shared, own).jaxpr):
-            raise CallsBack
-        return each(shared, own)
+        # An error raised here would be traced anew in each call.
+        return None if _calls_back(each.trace(shared, own).jaxpr) else each(shared, own)
 
     del on_all.__wrapped__
     compiled = jax.jit(on_all, static_argnums=0, donate_argnums=2, compiler_options=ONE_CORE)
 
     def call(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree]:
         with _turn:
-            return jax.block_until_ready(compiled(mesh, shared, own))
+            found = jax.block_until_ready(compiled(mesh, shared, own))
+        if found is None:
+            raise CallsBack
+        return found
 
     return call
 
