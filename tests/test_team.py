@@ -28,7 +28,7 @@ def calls(request, monkeypatch):
     work = WORK + 1 if request.param == "one call" else 1
     monkeypatch.setattr(devices, "CPU", dataclasses.replace(cx.kernels.CPU, stepwise_work=work))
     monkeypatch.setattr(layout, "cores", lambda: 3)
-    monkeypatch.setattr(layout, "_LONGEST_BURST", 3)
+    monkeypatch.setattr(layout, "_LONGEST_BURST", 4)
     monkeypatch.setattr(team, "share", lambda *args: found.append(args) or share(*args))
     return found
 
@@ -41,8 +41,10 @@ def assert_follows_numpy(model, start):
 
 
 def test_a_team_follows_numpy(calls):
-    assert_follows_numpy(cx.fit(cx.Chain(Given(X[:6]), Lloyd(NoChange())), X), X[:6])
+    model = cx.fit(cx.Chain(Given(X[:6]), Lloyd(NoChange())), X)
+    assert_follows_numpy(model, X[:6])
     assert len(calls) == 1
+    assert all(a.flags.writeable for a in jax.tree.leaves(model) if isinstance(a, np.ndarray))
 
 
 def test_a_team_refills_an_empty_cluster(calls):
@@ -64,11 +66,22 @@ def test_the_host_gets_what_a_team_does(calls, monkeypatch):
     assert_allclose(model.history, expected.history, rtol=1e-12)
 
 
-def test_fits_on_several_threads_take_turns(calls):
+def test_fits_on_several_threads_share_out_teams(calls, monkeypatch):
+    monkeypatch.setattr(team, "cores", lambda: 6)
     algorithm = cx.Chain(Given(X[:6]), Lloyd(NoChange()))
     with ThreadPoolExecutor(4) as pool:
         for model in pool.map(lambda _: cx.fit(algorithm, X), range(12)):
             assert_follows_numpy(model, X[:6])
+    assert 2 <= len({mesh.devices[0] for mesh, _ in calls}) <= 3
+
+
+def test_a_loop_may_run_within_an_update(calls):
+    class Nested(Mean):
+        def apply(self, data, centers, stats, state):
+            return cx.run(Lloyd(MaxIter(4)), data, cx.Fit.at(centers), None).centers, state
+
+    model = cx.fit(cx.Chain(Given(X[:6]), cx.Iterate(Nearest(), Nested(), MaxIter(2))), X)
+    assert_allclose(model.centers, reference.lloyd(X, X[:6], 8)[0], atol=1e-10)
 
 
 def test_a_callback_runs_once_an_iteration(calls):
@@ -127,6 +140,7 @@ def test_a_team_fits_constants_under_grad(calls):
 
 def test_a_team_reads_the_rows_where_they_are():
     rows = jnp.ones(2**16)
-    shards = team.share(team.of(2), rows).addressable_shards
+    with team.of(2) as mesh:
+        shards = team.share(mesh, rows).addressable_shards
     assert [s.data.unsafe_buffer_pointer() for s in shards] == [rows.unsafe_buffer_pointer()] * 2
     assert len(jax.devices("cpu")) == 4

@@ -17,7 +17,8 @@ _GRAIN = 256  # Every table is padded to a multiple of this many rows.
 _LANE_GRAIN = 1024
 _LONGEST_STRIPE = 2**15
 _BLOCK = 2**21  # Values in a block of a stream on a CPU. An accelerator's is a tile.
-_BURST_WORK, _LONGEST_BURST = 2**34, 64  # For each lane; passes. A burst cannot be interrupted.
+_BURST_WORK = 2**34  # For each lane. A burst cannot be interrupted.
+_SHORTEST_BURST, _LONGEST_BURST = 4, 64
 _TEAM_ROWS = 2**24  # Rows times lanes: each lane of a team may hold a few numbers for every row.
 _MOST_ROWS = 2_000_000_000  # Row numbers, padding included, are 32-bit.
 
@@ -33,7 +34,7 @@ class Layout:
             interrupted. Otherwise a fit is one compiled program.
         lanes: Parts of the table that run on cores of their own.
         stripe: Rows go to the lanes in turn, this many at a time, to even out the work.
-        burst: Passes that the lanes make in one call, as a team. Under 2, they are no team.
+        burst: Passes that the lanes make in one call, as a team.
         parts: Equal runs of rows: one for each device of a mesh, or the blocks of a stream.
         mesh: The devices, if the rows are sharded.
         is_streamed: Only a few parts are in memory at a time. The lanes take them in turn.
@@ -49,7 +50,7 @@ class Layout:
     mesh: Mesh | None = None
     is_streamed: bool = False
     ends_early: bool = False
-    burst: int = 1
+    burst: int = 0
 
     @classmethod
     def plan(cls, n: int, d: int, k: int, hardware: Hardware, *, traced: bool = False) -> "Layout":
@@ -57,15 +58,14 @@ class Layout:
         rows = padded(n)
         work = 0 if traced else hardware.work(rows, d, k)
         is_long = work >= hardware.stepwise_work
+        # Two lanes from half the stepwise work, and twice as many for four times the work.
         wanted = 2 * math.isqrt(2 * work // hardware.stepwise_work) if hardware.is_cpu else 1
         lanes, ends_early = min(cores(), wanted, rows // _LANE_GRAIN), is_long and hardware.is_cpu
         if lanes <= 1:
             return replace(cls.whole(rows, hardware), stepwise=is_long, ends_early=ends_early)
         rows = _round_up(rows, lanes * (_LANE_GRAIN if rows > _LONGEST_STRIPE else _GRAIN))
         stripe = _divisor(rows // lanes, _LONGEST_STRIPE)
-        burst = (
-            min(_BURST_WORK * lanes // work, _LONGEST_BURST) if rows * lanes <= _TEAM_ROWS else 1
-        )
+        burst = min(_BURST_WORK * lanes // work, _LONGEST_BURST)
         return cls(hardware, rows, is_long, lanes, stripe, ends_early=ends_early, burst=burst)
 
     @classmethod
@@ -96,6 +96,11 @@ class Layout:
             raise ValueError(
                 f"A fit takes up to {_MOST_ROWS:,} rows. Fit a sample, or use `partial_fit`."
             )
+
+    @property
+    def has_team(self) -> bool:
+        """Whether the lanes may run as one program: passes are short, and rows not too many."""
+        return self.burst >= _SHORTEST_BURST and self.rows * self.lanes <= _TEAM_ROWS
 
     @property
     def is_parted(self) -> bool:

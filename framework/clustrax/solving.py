@@ -86,11 +86,10 @@ def best_of(
     """The best of so many runs of `solve`, outside any trace."""
     recipe = recipe._replace(transforms=())
     is_small = not layout.stepwise and layout.mesh is None
-    if is_small and restarts == 1 and layout.burst > 1:
-        mesh, arguments = team.of(layout.lanes), (recipe, rows, first, key, layout)
-        with contextlib.suppress(team.CallsBack):
-            model, _ = _solve_lane(mesh, team.share(mesh, Sealed.of(arguments)), None)
-            return jax.tree.map(np.asarray, model).open()
+    if is_small and restarts == 1 and layout.has_team:
+        with team.of(layout.lanes) as mesh, contextlib.suppress(team.CallsBack):
+            arguments = team.share(mesh, Sealed.of((recipe, rows, first, key, layout)))
+            return jax.tree.map(np.array, _solve_lane(mesh, arguments, None)[0]).open()
 
     def some(done: int) -> Model:
         times = min(size, restarts - done)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, PyTree
 
 import clustrax.engine.lanes as lanes
 import clustrax.engine.team as team
+from clustrax.compiling import is_traced
 from clustrax.data import Data
 from clustrax.engine.checkpoints import journal
 from clustrax.engine.passes import at_once
@@ -64,10 +65,10 @@ class Loop[State, Result](eqx.Module):
         is_long = points is None or layout.hardware.length(layout.rows, data.columns, points) > 0
         if not (is_long or layout.is_streamed):
             return at_once(self, lanes.as_one(data), args)
-        if not layout.stepwise:
+        if not layout.stepwise or is_traced():
             return at_once(self, data, args)
         report = functools.partial(plugins().hook.clustrax_progress, task=task, total=passes)
-        steer = in_bursts if layout.burst > 1 and journal.get() is None else pass_by_pass
+        steer = in_bursts if layout.has_team and journal.get() is None else pass_by_pass
         try:
             result, done = steer(self, data, args, report)
         except team.CallsBack:

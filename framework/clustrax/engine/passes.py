@@ -1,6 +1,5 @@
 """A loop's passes within one program."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -19,35 +18,39 @@ class Passes(NamedTuple):
     state: PyTree
     total: PyTree  # Of the latest pass.
     done: Int[Array, ""]  # How often the state has advanced.
-    is_halted: Bool[Array, ""]  # The state is measured, and is the last or needs a rare branch.
-    is_last: Bool[Array, ""]
+    is_last: Bool[Array, ""]  # Whether the last state has been measured.
+    is_rare_due: Bool[Array, ""]  # Whether the state is measured, and waits for a rare branch.
 
 
 def passes(
-    loop: Any, data: Data, state: PyTree, memo: PyTree, limit: int | None = None
+    loop: Any, data: Data, state: PyTree, memo: PyTree, burst: int | None = None
 ) -> tuple[Passes, PyTree]:
-    """Passes within a program. One with a `limit` leaves rare branches to the host."""
+    """All passes, or a `burst` of so many, which leaves rare branches to the host."""
     measure = jax.jit(lambda state, memo: lanes.measure(loop, data, state, memo))
+    no = jnp.bool(False)
+
+    def advance(state: PyTree, total: PyTree, memo: PyTree) -> tuple[PyTree, Bool[Array, ""]]:
+        arguments = data, state, total, lambda: lanes.whole(memo, data.layout)
+        if burst is None:
+            return loop.advance(*arguments), no
+        new, is_due = without_rare(loop.advance, *arguments)
+        return (new, no) if is_due is None else (choose(is_due, state, new), is_due)
 
     def body(carry: tuple[Passes, PyTree]) -> tuple[Passes, PyTree]:
         (state, _, done, _, _), memo = carry
         total, memo = measure(state, memo)
-        is_last, whole = loop.is_last(state), lambda: lanes.whole(memo, data.layout)
-
-        def advance() -> tuple[PyTree, Array]:
-            call = functools.partial(loop.advance, data, state, total, whole)
-            new, is_due = (call(), None) if limit is None else without_rare(call)
-            return (new, is_last) if is_due is None else (choose(is_due, state, new), is_due)
-
-        new, is_halted = lax.cond(is_last, lambda: (state, is_last), advance)
-        return Passes(new, total, done + ~is_halted, is_halted, is_last), memo
+        is_last = loop.is_last(state)
+        new, is_due = lax.cond(is_last, lambda: (state, no), lambda: advance(state, total, memo))
+        return Passes(new, total, done + ~(is_last | is_due), is_last, is_due), memo
 
     def more(carry: tuple[Passes, PyTree]) -> Bool[Array, ""]:
-        return ~carry[0].is_halted & (limit is None or carry[0].done < limit)
+        end = carry[0]
+        return (
+            ~end.is_last if burst is None else ~(end.is_last | end.is_rare_due) & (end.done < burst)
+        )
 
     total = jax.tree.map(jnp.zeros_like, measure.eval_shape(state, memo)[0])
-    start = Passes(state, total, jnp.int32(0), jnp.bool(False), jnp.bool(False))
-    return repeat(data, more, body, (start, memo))
+    return repeat(data, more, body, (Passes(state, total, jnp.int32(0), no, no), memo))
 
 
 @compiled

@@ -22,20 +22,21 @@ from clustrax.threads import thread_pool
 
 def in_bursts(loop: Any, data: Data, args: tuple, report: Callable) -> tuple[Any, int]:
     """Many passes in each call, by a team."""
-    mesh, at_home, done = team.of(data.layout.lanes), Sealed.of((loop, data)), 0
-    sealed, arguments = team.share(mesh, (at_home, Sealed.of(args)))
-    state, memo = _start_team(mesh, (sealed, arguments), None)
-    while True:
-        end, memo = _burst(mesh, (sealed, state), memo)
-        state, end = end.state, jax.device_get(end)
-        before, done = done, done + int(end.done)
-        if end.is_halted and not end.is_last:
-            state, _ = _advance(at_home, end.state, (end.total,), team.parts(mesh, memo))
-            state, done = team.share(mesh, state), done + 1
-        for i in range(before, done):
-            report(done=i)
-        if end.is_last:
-            return _finish(loop, data, end.state, (end.total,), team.parts(mesh, memo)), done
+    at_home, done = Sealed.of((loop, data)), 0
+    with team.of(data.layout.lanes) as mesh:
+        sealed, arguments = team.share(mesh, (at_home, Sealed.of(args)))
+        state, memo = _start_team(mesh, (sealed, arguments), None)
+        while True:
+            burst, memo = _burst(mesh, (sealed, state), memo)
+            state, end, before = burst.state, jax.device_get(burst), done
+            done += int(end.done)
+            if end.is_rare_due:
+                state, _ = _advance(at_home, end.state, (end.total,), team.parts(mesh, memo))
+                state, done = team.share(mesh, state), done + 1
+            for i in range(before, done):
+                report(done=i)
+            if end.is_last:
+                return _finish(loop, data, end.state, (end.total,), team.parts(mesh, memo)), done
 
 
 def pass_by_pass(loop: Any, data: Data, args: tuple, report: Callable) -> tuple[Any, int]:
@@ -66,7 +67,7 @@ def _start_team(shared: tuple[Sealed, Sealed], _: None) -> tuple[PyTree, PyTree]
 @team.program
 def _burst(shared: tuple[Sealed, PyTree], memo: PyTree) -> tuple[Passes, PyTree]:
     (loop, data), state = shared[0].open(), shared[1]
-    return passes(loop, data, state, memo, data.layout.burst)
+    return passes(loop, data, state, memo, burst=data.layout.burst)
 
 
 @compiled

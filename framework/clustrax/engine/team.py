@@ -3,9 +3,10 @@
 JAX's back end has one CPU device unless the user says otherwise, so these are of a client apart.
 """
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -19,23 +20,32 @@ from clustrax.layout import Layout
 from clustrax.threads import cores
 
 LANE = "clustrax_lane"  # The axis of a team.
-_turn = threading.Lock()  # Programs that each held some devices would wait for one another.
+_choosing = threading.Lock()
+_in_use: list[int] = []  # A client's number for each fit that has it.
+# Programs that each held some of a client's devices would wait for one another.
+_turns: dict[Any, threading.Lock] = {}
 
 
 class CallsBack(Exception):
     """A program calls Python. Lanes could then disagree or fail alone, and wait forever."""
 
 
-@functools.cache
-def of(lanes: int) -> Mesh:
-    """A device for each lane."""
-    return Mesh(_devices(max(lanes, cores()))[:lanes], (LANE,))
+@contextlib.contextmanager
+def of(lanes: int) -> Iterator[Mesh]:
+    """A device for each lane. Fits on several threads get different ones, if there are cores."""
+    with _choosing:
+        number = min(range(max(cores() // lanes, 1)), key=_in_use.count)
+        client = _client(number, max(lanes, cores()))
+        _in_use.append(number)
+    try:
+        yield Mesh(client.devices()[:lanes], (LANE,))
+    finally:
+        _in_use.remove(number)
 
 
 @functools.cache
-def _devices(count: int) -> Sequence[Any]:
-    client: Any = make_cpu_client(num_devices=count)
-    return client.devices()
+def _client(number: int, devices: int) -> Any:
+    return make_cpu_client(num_devices=devices)
 
 
 def shares_out(layout: Layout) -> bool:
@@ -59,9 +69,11 @@ def parts(mesh: Mesh, own: PyTree) -> tuple[PyTree, ...]:
 
 
 def program(fn: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]]) -> Callable:
-    """`fn(shared, own)` on each lane of a mesh. It returns such a pair, and uses up `own`."""
+    """`fn(shared, own)` on each lane of a mesh. It returns such a pair, and uses up `own`.
 
-    @functools.wraps(fn)
+    It raises `CallsBack`, and runs nothing, if `fn` does so.
+    """
+
     def on_all(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree] | None:
         specs = PartitionSpec(), PartitionSpec(LANE)
         each = jax.jit(
@@ -70,11 +82,11 @@ def program(fn: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]]) -> Callable:
         # An error raised here would be traced anew in each call.
         return None if _calls_back(each.trace(shared, own).jaxpr) else each(shared, own)
 
-    del on_all.__wrapped__
+    on_all.__name__ = fn.__name__  # For profiles.
     compiled = jax.jit(on_all, static_argnums=0, donate_argnums=2, compiler_options=ONE_CORE)
 
     def call(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree]:
-        with _turn:
+        with _turns.setdefault(mesh.devices[0], threading.Lock()):
             found = jax.block_until_ready(compiled(mesh, shared, own))
         if found is None:
             raise CallsBack

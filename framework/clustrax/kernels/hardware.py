@@ -14,7 +14,7 @@ class Hardware:
         is_cpu: Scatters and data-dependent loops are cheap and reproducible; `argmin` is slow.
         tile_elements: The size to aim for in a tile's largest array.
         min_tile_rows: Fewer rows than this leave a matrix product inefficient.
-        stepwise_work: From this much work in one pass, the host steers loops pass by pass.
+        stepwise_work: From this much work in one pass, the host steers loops.
         rounds_products: Distances come from bfloat16 products, and get no second look.
         differentiable: Loops keep what `jax.grad` needs, and skip no rows.
     """
