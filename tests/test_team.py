@@ -28,7 +28,8 @@ def calls(request, monkeypatch):
     work = WORK + 1 if request.param == "one call" else 1
     monkeypatch.setattr(devices, "CPU", dataclasses.replace(cx.kernels.CPU, stepwise_work=work))
     monkeypatch.setattr(layout, "cores", lambda: 3)
-    monkeypatch.setattr(layout, "_LONGEST_BURST", 4)
+    monkeypatch.setattr(layout, "_SHORTEST_BURST", 3)
+    monkeypatch.setattr(layout, "_LONGEST_BURST", 3)
     monkeypatch.setattr(team, "share", lambda *args: found.append(args) or share(*args))
     return found
 
@@ -59,7 +60,7 @@ def test_the_host_gets_what_a_team_does(calls, monkeypatch):
     algorithm = cx.Chain(KMeansPP(6), Lloyd(NoChange()))
     expected = cx.fit(algorithm, X)
     calls.clear()
-    monkeypatch.setattr(layout, "_TEAM_ROWS", 0)
+    monkeypatch.setattr(layout, "_TEAM_VALUES", 0)
     model = cx.fit(algorithm, X)
     assert not calls
     assert_array_equal(model.labels, expected.labels)
@@ -136,6 +137,24 @@ def test_a_team_fits_constants_under_grad(calls):
     slope = jax.grad(lambda a: a * cx.fit(algorithm, X).cost)(1.0)
     assert slope == pytest.approx(cx.fit(algorithm, X).cost)
     assert len(calls) == 2
+
+
+def test_a_team_keeps_sums_from_ynnpack(monkeypatch):
+    programs, jit = [], jax.jit
+
+    def squares(x, _):
+        return ((x[:3] - x[:, None]) ** 2).sum(2), None
+
+    def spy(fn, **options):
+        programs.append(jit(fn, **options))
+        return programs[-1]
+
+    monkeypatch.setattr(jax, "jit", spy)
+    team.program(squares)
+    with team.of(2) as mesh:
+        x = team.share(mesh, np.ones((256, 192), "f4"))
+        assert "ynn" not in programs[0].lower(mesh, x, None).compile().as_text()
+    assert "ynn" in jit(squares).lower(np.ones((256, 192), "f4"), None).compile().as_text()
 
 
 def test_a_team_reads_the_rows_where_they_are():

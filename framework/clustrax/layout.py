@@ -19,7 +19,7 @@ _LONGEST_STRIPE = 2**15
 _BLOCK = 2**21  # Values in a block of a stream on a CPU. An accelerator's is a tile.
 _BURST_WORK = 2**34  # For each lane. A burst cannot be interrupted.
 _SHORTEST_BURST, _LONGEST_BURST = 4, 64
-_TEAM_ROWS = 2**24  # Rows times lanes: each lane of a team may hold a few numbers for every row.
+_TEAM_VALUES = 2**23  # A team may hold the table again, and each lane a few numbers for every row.
 _MOST_ROWS = 2_000_000_000  # Row numbers, padding included, are 32-bit.
 
 
@@ -65,7 +65,8 @@ class Layout:
             return replace(cls.whole(rows, hardware), stepwise=is_long, ends_early=ends_early)
         rows = _round_up(rows, lanes * (_LANE_GRAIN if rows > _LONGEST_STRIPE else _GRAIN))
         stripe = _divisor(rows // lanes, _LONGEST_STRIPE)
-        burst = min(_BURST_WORK * lanes // work, _LONGEST_BURST)
+        is_small = rows * max(d, 2 * lanes) <= _TEAM_VALUES
+        burst = min(_BURST_WORK * lanes // work, _LONGEST_BURST) if is_small else 0
         return cls(hardware, rows, is_long, lanes, stripe, ends_early=ends_early, burst=burst)
 
     @classmethod
@@ -99,8 +100,8 @@ class Layout:
 
     @property
     def has_team(self) -> bool:
-        """Whether the lanes may run as one program: passes are short, and rows not too many."""
-        return self.burst >= _SHORTEST_BURST and self.rows * self.lanes <= _TEAM_ROWS
+        """Whether the lanes may run as one program: the table is small, and passes are short."""
+        return self.burst >= _SHORTEST_BURST
 
     @property
     def is_parted(self) -> bool:

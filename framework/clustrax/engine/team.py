@@ -20,6 +20,10 @@ from clustrax.layout import Layout
 from clustrax.threads import cores
 
 LANE = "clustrax_lane"  # The axis of a team.
+# The lanes keep XLA's threads busy. YNNPACK still queues work for them in each call, which pins that
+# call's freed scratch memory until the pass ends. So it gets only products, and tables are small.
+_OPTIONS = ONE_CORE | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+
 _choosing = threading.Lock()
 _in_use: list[int] = []  # A client's number for each fit that has it.
 # Programs that each held some of a client's devices would wait for one another.
@@ -83,7 +87,7 @@ def program(fn: Callable[[PyTree, PyTree], tuple[PyTree, PyTree]]) -> Callable:
         return None if _calls_back(each.trace(shared, own).jaxpr) else each(shared, own)
 
     on_all.__name__ = fn.__name__  # For profiles.
-    compiled = jax.jit(on_all, static_argnums=0, donate_argnums=2, compiler_options=ONE_CORE)
+    compiled = jax.jit(on_all, static_argnums=0, donate_argnums=2, compiler_options=_OPTIONS)
 
     def call(mesh: Mesh, shared: PyTree, own: PyTree) -> tuple[PyTree, PyTree]:
         with _turns.setdefault(mesh.devices[0], threading.Lock()):
