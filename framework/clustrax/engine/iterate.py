@@ -1,5 +1,6 @@
 """Assign, update, repeat."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
@@ -19,6 +20,7 @@ from clustrax.state import Centers, Fit, Status
 from clustrax.tile import Tile
 
 _SAFETY_LIMIT = 1000
+_WIDE = 48  # Columns. From here on, a piece's sums along rows may be slower in a team.
 
 
 class Progress(NamedTuple):
@@ -48,6 +50,8 @@ class Iterate(Step, Loop[Progress, Fit]):
         check_loop(self.assign, self.update, self.stop)
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
+        if data.columns >= _WIDE:
+            data = dataclasses.replace(data, layout=dataclasses.replace(data.layout, burst=0))
         return self.run(data, fit, task="Iterating")
 
     def label(self, data: Data, fit: Fit) -> Fit:

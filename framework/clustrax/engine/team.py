@@ -20,8 +20,8 @@ from clustrax.layout import Layout
 from clustrax.threads import cores
 
 LANE = "clustrax_lane"  # The axis of a team.
-# The lanes keep XLA's threads busy. YNNPACK still queues work for them in each call, which pins that
-# call's freed scratch memory until the pass ends. So it gets only products, and tables are small.
+# The lanes keep XLA's threads busy. YNNPACK still queues work for them in each call, which pins its
+# freed scratch memory until the pass ends. So it gets only products, whose scratch is small.
 _OPTIONS = ONE_CORE | {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 
 _choosing = threading.Lock()
