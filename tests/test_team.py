@@ -153,8 +153,8 @@ def test_a_team_keeps_sums_from_ynnpack(monkeypatch):
     team.program(squares)
     with team.of(2) as mesh:
         x = team.share(mesh, np.ones((256, 192), "f4"))
-        assert "ynn" not in programs[0].lower(mesh, x, None).compile().as_text()
-    assert "ynn" in jit(squares).lower(np.ones((256, 192), "f4"), None).compile().as_text()
+        assert "__ynn_fusion" not in programs[0].lower(mesh, x, None).compile().as_text()
+    assert "__ynn_fusion" in jit(squares).lower(np.ones((256, 192), "f4"), None).compile().as_text()
 
 
 def test_a_team_reads_the_rows_where_they_are():
