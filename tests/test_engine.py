@@ -1,5 +1,7 @@
+import gc
 import subprocess
 import sys
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from sklearn.preprocessing import StandardScaler, normalize
 
 import clustrax as cx
 import reference
+from clustrax.engine import reading
 from clustrax_plugins import (
     CenterShift,
     Given,
@@ -121,6 +124,46 @@ def test_memory_does_not_grow_with_n_times_k(step):
     fit = jax.jit(lambda X: cx.fit(algorithm, X, restarts=50).labels)
     program = fit.lower(jax.ShapeDtypeStruct((n, d), "f4")).compile()
     assert program.memory_analysis().temp_size_in_bytes < 4 * n * k / 10
+
+
+def test_a_fit_holds_one_copy_of_the_table_and_leaves_none(monkeypatch):
+    table, _ = blobs(2**14, 128, 2, dtype=np.float32)
+    copies, held, zeros = [], [], reading.aligned_zeros
+
+    def watched(count, dtype):
+        array = zeros(count, dtype)
+        if count >= table.size:
+            held.append(sum(copy() is not None for copy in copies))
+            copies.append(weakref.ref(array.base))
+        return array
+
+    monkeypatch.setattr(reading, "aligned_zeros", watched)
+    gc.disable()
+    try:
+        for _ in range(2):
+            cx.fit(kmeans(Given(table[:2]), MaxIter(1), transform=Standardize()), table)
+        assert held == [0] * 4
+        assert all(copy() is None for copy in copies)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.slow
+def test_pieces_see_values_under_disable_jit(mode):
+    table, _ = blobs(3000, 2, 3, spread=1)
+    seen = []
+
+    class Curious(Mean):
+        def apply(self, data, centers, stats, state):
+            seen.append(float(stats.mass.sum()))
+            return super().apply(data, centers, stats, state)
+
+    loop = cx.Iterate(Nearest(), Curious(), MaxIter(2))
+    with jax.disable_jit():
+        model = cx.fit(cx.Chain(Given(table[:3]), loop), table)
+        assert_array_equal(model.predict(table), model.labels)
+    assert_allclose(model.centers, reference.lloyd(table, table[:3], 2)[0], atol=1e-10)
+    assert seen == [3000, 3000]
 
 
 def test_a_soft_assignment_follows_numpy(mode):

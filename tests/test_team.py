@@ -67,6 +67,15 @@ def test_the_host_gets_what_a_team_does(calls, monkeypatch):
     assert_allclose(model.history, expected.history, rtol=1e-12)
 
 
+@pytest.mark.parametrize("calls", ["bursts"], indirect=True)
+@pytest.mark.parametrize(("columns", "teams"), [(47, 1), (48, 0)])
+def test_any_pieces_on_long_rows_are_left_to_the_host(calls, columns, teams):
+    table, _ = reference.blobs(2048, columns, 2)
+    loop = cx.Iterate(Nearest(), Mean(), MaxIter(1))
+    cx.fit(cx.Chain(Given(table[:2]), loop), table, shortcuts=False)
+    assert len(calls) == teams
+
+
 def test_fits_on_several_threads_share_out_teams(calls, monkeypatch):
     monkeypatch.setattr(team, "cores", lambda: 6)
     algorithm = cx.Chain(Given(X[:6]), Lloyd(NoChange()))

@@ -38,6 +38,10 @@ class Sealed[T]:
         pairs = zip(self.arrays, others, strict=True)
         return structure.unflatten([array if other is None else other for array, other in pairs])
 
+    def open_in_program(self) -> T:
+        """With JAX's arrays even under `jax.disable_jit`, which hands on NumPy's as they are."""
+        return jax.tree.map(jnp.asarray, self).open()
+
     def tree_flatten(self) -> tuple[list, tuple]:
         return self.arrays, self.static
 
@@ -51,7 +55,7 @@ def compiled[**P, T](fn: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(fn)
     def sealed_fn(arguments: Sealed) -> Sealed:
-        args, kwargs = arguments.open()
+        args, kwargs = arguments.open_in_program()
         return Sealed.of(fn(*args, **kwargs))
 
     del sealed_fn.__wrapped__

@@ -19,7 +19,7 @@ from clustrax.compiling import Sealed, is_traced
 from clustrax.engine.checkpoints import digest, journal, plain
 from clustrax.engine.combinators import Restarts
 from clustrax.engine.devices import hardware_of, on_device_of
-from clustrax.engine.staging import is_resolved
+from clustrax.engine.staging import is_resolved, let_go
 from clustrax.hooks import Step
 from clustrax.kernels import Hardware
 from clustrax.layout import Layout
@@ -93,6 +93,7 @@ def fit(
         if isinstance(X, Sharded):
             key = _agreed_key(X, key, (recipe, restarts, unit, rule))
         model = _fit_on_host(recipe, X, weights, key, rule, restarts, k, dtypes)
+    let_go(X)
     if model is None:
         results.check_wider(X, dtype, dtypes.working)
         options = {"restarts": restarts, "sample_weight": sample_weight, "shortcuts": shortcuts}

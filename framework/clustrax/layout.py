@@ -101,7 +101,7 @@ class Layout:
     @property
     def has_team(self) -> bool:
         """Whether the lanes may run as one program: the table is small, and passes are short."""
-        return self.burst >= _SHORTEST_BURST
+        return self.burst >= _SHORTEST_BURST and not jax.config.jax_disable_jit
 
     @property
     def is_parted(self) -> bool:

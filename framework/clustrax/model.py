@@ -55,6 +55,9 @@ class Model(eqx.Module):
     rule: Rule
     weight_unit: float = 1.0  # Weights were divided by this.
 
+    # Equinox would walk the whole tree to bind a method: a seventh of a small `predict`.
+    __getattribute__ = object.__getattribute__
+
     @classmethod
     def at(
         cls,

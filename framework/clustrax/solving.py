@@ -64,10 +64,9 @@ def prepare(
     fitted = () if space is None else space.transforms
     for transform in recipe.transforms:
         if type(transform).fit is not Transform.fit:
-            rows = stage(X, weights, fitted, layout, source)
             own = dataclasses.replace(layout, stepwise=transform.stepwise and layout.stepwise)
             learn = _fit_transform if transform.stepwise else _fit_transform_at_once
-            transform = learn(transform, rows, key, own)
+            transform = learn(transform, stage(X, weights, fitted, layout, source), key, own)
             if layout.mesh is not None:  # Each process maps its own rows.
                 transform = jax.device_get(transform)
         fitted += (transform,)
@@ -76,20 +75,21 @@ def prepare(
 
 def solve(recipe: Recipe, rows: Staged, first: Fit | None, key: Any, layout: Layout) -> Model:
     """A model that still has its padding, and its cost in working units."""
-    recipe = recipe._replace(transforms=())
-    return (_solve if layout.stepwise else _solve_at_once)(recipe, rows, first, key, layout)
+    arguments = recipe._replace(transforms=()), rows, first, key, layout
+    if layout.stepwise:
+        return _solve(*arguments)
+    if layout.has_team:
+        with team.of(layout.lanes) as mesh, contextlib.suppress(team.CallsBack):
+            model, _ = _solve_lane(mesh, team.share(mesh, Sealed.of(arguments)), None)
+            return jax.tree.map(np.array, model).open()
+    return _solve_at_once(*arguments)
 
 
 def best_of(
     restarts: int, recipe: Recipe, rows: Staged, first: Fit | None, key: Any, layout: Layout
 ) -> Model:
     """The best of so many runs of `solve`, outside any trace."""
-    recipe = recipe._replace(transforms=())
     is_small = not layout.stepwise and layout.mesh is None
-    if is_small and restarts == 1 and layout.has_team:
-        with team.of(layout.lanes) as mesh, contextlib.suppress(team.CallsBack):
-            arguments = team.share(mesh, Sealed.of((recipe, rows, first, key, layout)))
-            return jax.tree.map(np.array, _solve_lane(mesh, arguments, None)[0]).open()
 
     def some(done: int) -> Model:
         times = min(size, restarts - done)
@@ -100,6 +100,8 @@ def best_of(
 
     # Small fits on a CPU use its cores for different restarts.
     threads = cores() if is_small and layout.hardware.is_cpu else 1
+    if is_small and restarts > 1:
+        layout = dataclasses.replace(layout, burst=0)
     size = restarts if layout.stepwise else min(-(-restarts // threads), _RESTARTS_AT_ONCE)
     return functools.reduce(better, on_threads(some, range(0, restarts, size), threads))
 

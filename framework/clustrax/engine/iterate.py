@@ -1,6 +1,5 @@
 """Assign, update, repeat."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import ClassVar, NamedTuple
@@ -50,9 +49,7 @@ class Iterate(Step, Loop[Progress, Fit]):
         check_loop(self.assign, self.update, self.stop)
 
     def __call__(self, data: Data, fit: Fit | None, key: PRNGKeyArray) -> Fit:
-        if data.columns >= _WIDE:
-            data = dataclasses.replace(data, layout=dataclasses.replace(data.layout, burst=0))
-        return self.run(data, fit, task="Iterating")
+        return self.run(data, fit, task="Iterating", as_team=data.columns < _WIDE)
 
     def label(self, data: Data, fit: Fit) -> Fit:
         """The last pass alone, for a fit that has ended by other means."""

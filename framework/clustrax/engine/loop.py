@@ -52,6 +52,7 @@ class Loop[State, Result](eqx.Module):
         task: str,
         passes: int | None = None,
         points: int | None = None,
+        as_team: bool = True,
     ) -> Result:
         """Run to the end.
 
@@ -60,6 +61,8 @@ class Loop[State, Result](eqx.Module):
             passes: How many there will be, if that is known.
             points: How many a pass meets, if far fewer than the clusters. Short passes are not
                 worth steering or sharing out.
+            as_team: Whether a steered loop's lanes may share a program. That saves time between
+                passes, but sums along long rows are slower in it.
         """
         layout = data.layout
         is_long = points is None or layout.hardware.length(layout.rows, data.columns, points) > 0
@@ -68,7 +71,7 @@ class Loop[State, Result](eqx.Module):
         if not layout.stepwise or is_traced():
             return at_once(self, data, args)
         report = functools.partial(plugins().hook.clustrax_progress, task=task, total=passes)
-        steer = in_bursts if layout.has_team and journal.get() is None else pass_by_pass
+        steer = in_bursts if as_team and layout.has_team and journal.get() is None else pass_by_pass
         try:
             result, done = steer(self, data, args, report)
         except team.CallsBack:

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import gc
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -33,6 +35,7 @@ from clustrax.threads import cores
 
 _PER_ROW = 10  # About how many numbers a fit keeps for each row, beside the row.
 _PER_STREAMED_ROW = 4
+_LARGE = 2**21  # Values.
 
 
 class Staged(NamedTuple):
@@ -152,6 +155,7 @@ def _stage_on_host(
 ) -> Staged:
     _check_room(len(X), read.width(X, weights), dtype)
     space = read.space(read.extent(X, weights, layout.lanes), frame, X.shape[1])
+    let_go(X)
     rows = read.copy(X, weights, space.frame, layout, dtype)
     if layout.stepwise:  # Otherwise the one call that follows sends them.
         rows = jax.device_put(rows, device_of(X), may_alias=True)
@@ -203,6 +207,12 @@ def _stage_stream(
     padded = jax.device_put(padded, device_of(X), may_alias=True)
     space = read.space(extent, frame, X.columns)
     return Staged(dataclasses.replace(X, space=space), padded, np.int32(n), space)  # type: ignore[arg-type]
+
+
+def let_go(X: Table) -> None:
+    """Free earlier copies of a large X. JAX keeps NumPy's memory until garbage is collected."""
+    if math.prod(X.shape) >= _LARGE:
+        gc.collect(0)
 
 
 def _check_room(n: int, d: int, dtype: np.dtype) -> None:

@@ -26,17 +26,20 @@ def in_bursts(loop: Any, data: Data, args: tuple, report: Callable) -> tuple[Any
     with team.of(data.layout.lanes) as mesh:
         sealed, arguments = team.share(mesh, (at_home, Sealed.of(args)))
         state, memo = _start_team(mesh, (sealed, arguments), None)
+
+        def on_host(end: Passes, memo: PyTree) -> tuple:
+            return *jax.device_get((end.state, (end.total,))), team.parts(mesh, memo)
+
         while True:
-            burst, memo = _burst(mesh, (sealed, state), memo)
-            state, end, before = burst.state, jax.device_get(burst), done
-            done += int(end.done)
+            end, memo = _burst(mesh, (sealed, state), memo)
+            state, before, done = end.state, done, done + int(end.done)
             if end.is_rare_due:
-                state, _ = _advance(at_home, end.state, (end.total,), team.parts(mesh, memo))
+                state, _ = _advance(at_home, *on_host(end, memo))
                 state, done = team.share(mesh, state), done + 1
             for i in range(before, done):
                 report(done=i)
             if end.is_last:
-                return _finish(loop, data, end.state, (end.total,), team.parts(mesh, memo)), done
+                return _finish(loop, data, *on_host(end, memo)), done
 
 
 def pass_by_pass(loop: Any, data: Data, args: tuple, report: Callable) -> tuple[Any, int]:
