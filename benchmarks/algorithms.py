@@ -52,10 +52,16 @@ def overlap_error(X: np.ndarray, centers: np.ndarray) -> float:
     return tuned_numpy.greedy_shares(X.astype("f8"), centers.astype("f8"))[1].sum()
 
 
-def fixed(kind: type, X: np.ndarray, k: int, seed: int, **settings: float) -> np.ndarray:
-    model = kind(k, init=start(X, k, seed), max_iter=ITERATIONS, tol=0, **settings).fit(X)
-    assert model.n_iter_ == ITERATIONS, "The loop ended early, which would flatter it."
-    return model.cluster_centers_
+def fixed(kind: type, X: np.ndarray, k: int, **settings: float) -> tuple[Callable, dict[int, int]]:
+    """Our fit, and the iterations it made for each seed: fewer if two costs round alike."""
+    made = {}
+
+    def fit(seed: int) -> np.ndarray:
+        model = kind(k, init=start(X, k, seed), max_iter=ITERATIONS, tol=0, **settings).fit(X)
+        made[seed] = model.n_iter_
+        return model.cluster_centers_
+
+    return fit, made
 
 
 def time_fuzzy(X: np.ndarray, k: int, seeds: int, m: float = 2.0) -> dict:
@@ -64,27 +70,30 @@ def time_fuzzy(X: np.ndarray, k: int, seeds: int, m: float = 2.0) -> dict:
         return ((d2.min(1, keepdims=True) / d2) ** (1 / (m - 1))).T
 
     starts = [memberships(seed) for seed in range(seeds + 1)]
+    ours, made = fixed(cx.FuzzyCMeans, X, k, m=m)
     calls = {
-        "clustrax": partial(fixed, cx.FuzzyCMeans, X, k, m=m),
-        "peer": lambda seed: cmeans(X.T, k, m, 0, ITERATIONS, init=starts[seed])[0],
+        "clustrax": ours,
+        "peer": lambda seed: cmeans(X.T, k, m, 0, made[seed], init=starts[seed])[0],
     }
     return race(calls, seeds, partial(nearest_sse, X))
 
 
 def time_harmonic(X: np.ndarray, k: int, seeds: int, p: float = 2.0) -> dict:
+    ours, made = fixed(cx.KHarmonicMeans, X, k, p=p, m=2)
     calls = {
-        "clustrax": partial(fixed, cx.KHarmonicMeans, X, k, p=p, m=2),
-        "peer": lambda seed: equations.harmonic(X, start(X, k, seed), p, ITERATIONS, 2 / p),
-        TUNED: lambda seed: tuned_numpy.harmonic(X, start(X, k, seed), p, ITERATIONS),
+        "clustrax": ours,
+        "peer": lambda seed: equations.harmonic(X, start(X, k, seed), p, made[seed], 2 / p),
+        TUNED: lambda seed: tuned_numpy.harmonic(X, start(X, k, seed), p, made[seed]),
     }
     return race(calls, seeds, partial(nearest_sse, X))
 
 
 def time_overlapping(X: np.ndarray, k: int, seeds: int) -> dict:
+    ours, made = fixed(cx.OverlappingKMeans, X, k)
     calls = {
-        "clustrax": partial(fixed, cx.OverlappingKMeans, X, k),
-        "peer": lambda seed: equations.overlapping(X, start(X, k, seed), ITERATIONS)[0],
-        TUNED: lambda seed: tuned_numpy.overlapping(X, start(X, k, seed), ITERATIONS)[0],
+        "clustrax": ours,
+        "peer": lambda seed: equations.overlapping(X, start(X, k, seed), made[seed])[0],
+        TUNED: lambda seed: tuned_numpy.overlapping(X, start(X, k, seed), made[seed])[0],
     }
     return race(calls, seeds, partial(overlap_error, X))
 

@@ -191,7 +191,7 @@ def growth(seeds: int) -> tuple[Rows, bool]:
             if hasattr(model, "partial_fit"):
                 calls["partial_fit"] = lambda model=model, X=X: copy.copy(model).partial_fit(X)
             for method, call in calls.items():
-                times.setdefault(method, []).append(seconds(call, max(seeds // 3, 1)))
+                times.setdefault(method, []).append(seconds(call, seeds))
         cells = {m: f"{1000 * a:,.0f}, {b / a:.0f}×" for m, (a, b) in times.items()}  # noqa: RUF001
         rows.append({"estimator": kind, "rows": f"{n:,}"} | cells)
         print(*rows[-1].values(), file=sys.stderr)
